@@ -1,0 +1,1 @@
+"""Turn a failing JAX program into a few lines that fail the same way."""

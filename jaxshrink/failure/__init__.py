@@ -1,0 +1,7 @@
+"""What "the same failure" means."""
+
+from jaxshrink.failure.fingerprint import fingerprint, headline
+from jaxshrink.failure.output import crashed, exceptions_in, from_output
+from jaxshrink.failure.record import Failure, Kind, Phase, raised
+
+__all__ = ["Failure", "Kind", "Phase", "crashed", "exceptions_in", "fingerprint", "from_output", "headline", "raised"]

@@ -1,0 +1,62 @@
+"""Reduce an error message to what names the bug, without what drifts while shrinking."""
+
+import re
+
+# Past this, a message is a dump of the program that caused it.
+LONGEST = 300
+
+_NESTED = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
+_DRIFT = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"\x1b\[[\d;]*m", ""),
+        # What a log line starts with, and the status code, which depends on who caught the error.
+        (r"^(?:[IWEF]\d{4} [\d:.]+ +\d+|[\d-]+ [\d:.]+ [IWEF]) ", ""),
+        (r"\b(?:INTERNAL|UNKNOWN|INVALID_ARGUMENT|UNIMPLEMENTED|FAILED_PRECONDITION|NOT_FOUND): ", ""),
+        (r"during context \[[^\]]*\]: ", ""),
+        # A dumped HLO instruction keeps its opcode; dumped MLIR and jaxprs keep nothing.
+        (r"(?:ROOT )?%?[\w.-]+ = (?:\(.*?\)|\S+) ([a-z][\w-]*)\(.*", r"\1"),
+        (r"(?:\{ lambda |\bloc\(|\bmetadata=\{|\bHloModule ).*", ""),
+        (r"%[\w.#-]+", "%"),
+        # A C++ file names the bug, and a Python file only the user.
+        (r"[^\s(\"']*?([\w-]+\.(?:cc|cpp|h|cu))\b", r"\1"),
+        (r"(?<![\w.])(?:[\w.~-]*/)+[\w.-]+\.\w+|(?<![\w])/(?:[\w.-]+/)+[\w.-]*|[\w-]+\.py\b", ""),
+        (r"\b(?:jit|pjit|pmap)(?:_[\w<>]+|\([\w<>]+\))", "jit"),
+        (r"<function [^ ]+", "<function"),
+        (r"\b0x[0-9a-fA-F]{4,}\b", ""),
+        (r"\b(?:NamedSharding|GSPMDSharding|PartitionSpec|P|AbstractMesh|Mesh)" + _NESTED, "sharding"),
+        (r"\b(Traced|JitTracer|\w+Tracer)(?:<.*?\]>?|\(.*?\]\))(?:with<\w+[^>]*>)?", "tracer"),
+        (r"\bShapedArray\((\w+\[[\d,]*\])[^)]*\)", r"\1"),
+        # A type keeps its element, but not its shape, its layout, or whether x64 is on.
+        (r"\b(tensor|memref|vector)<(?:[\d?]+x)*", r"\1<"),
+        (r"\b(f|s|u|i|ui|float|int|uint)64\b", r"\g<1>32"),
+        (r"\b(c|complex)128\b", r"\g<1>64"),
+        (r"(?<![A-Za-z\d])\d+(?:\.\d+)?(?:e[+-]?\d+)?(?: ?[KMGT]?i?B\b)?|\bNone\b", ""),
+        (r"[^\w%']+|_\b", " "),
+        (r"\b(\w+)(?: \1\b)+", r"\1"),
+    ]
+]
+# One wild write shows as any of these, depending on what the allocator meets next.
+_HEAP = re.compile(r"(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\):|double free|corrupted ")
+_DIAGNOSTIC = re.compile(r"(?:^|[:)\"] )error: (.+)", re.MULTILINE)
+
+
+def headline(message: str) -> str:
+    """The line that says what is wrong: a compiler's first diagnostic, or else the first line."""
+    if diagnostic := _DIAGNOSTIC.search(message):
+        return diagnostic[1].strip()
+    lines = []
+    for line in filter(None, map(str.strip, message.splitlines())):
+        lines.append(line)
+        if not line.endswith(":"):
+            break
+    return " ".join(lines)
+
+
+def fingerprint(message: str) -> str:
+    text = headline(message)[: 10 * LONGEST]
+    if _HEAP.match(text):
+        return "heap corruption"
+    for pattern, replacement in _DRIFT:
+        text = pattern.sub(replacement, text)
+    return text.strip()[:LONGEST]

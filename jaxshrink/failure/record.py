@@ -1,0 +1,81 @@
+"""A failure's identity, as a small record."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from jaxshrink.failure.fingerprint import fingerprint, headline
+
+# "trace" is everything outside the three steps that JAX takes with a finished computation.
+Phase = Literal["trace", "lower", "compile", "run"]
+Kind = Literal[
+    "trace-error",
+    "lowering-error",
+    "compile-error",
+    "runtime-error",
+    "out-of-memory",
+    "crash",
+    "hang",
+    "wrong-result",
+    "nan",
+    "assertion",
+    "exit",
+    "environment",
+    "check",
+]
+
+ERROR_KINDS: dict[Phase, Kind] = {
+    "trace": "trace-error",
+    "lower": "lowering-error",
+    "compile": "compile-error",
+    "run": "runtime-error",
+}
+BACKEND_ERRORS = ("XlaRuntimeError", "JaxRuntimeError")  # one class, renamed in jax 0.4.34
+OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|Out of memory")
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Kind
+    phase: Phase | None  # None: read from a process's output, which does not tell
+    error: str  # the exception's class or the signal
+    message: str = ""
+    origin: str = ""  # "module:function" that raised; a bare AssertionError has nothing else
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.message)
+
+    @property
+    def summary(self) -> str:
+        """The failure in one line."""
+        return ": ".join(filter(None, [self.error, headline(self.message)]))
+
+    def same_place(self, other: "Failure") -> bool:
+        """Whether both are the same exception or signal from the same place, as far as both know."""
+        if self.error in BACKEND_ERRORS:  # its Python frame is only where the result was waited for
+            same_error = other.error in BACKEND_ERRORS
+        else:
+            same_origin = self.origin == other.origin or not (self.origin and other.origin)
+            same_error = self.error == other.error and same_origin
+        return same_error and (self.phase == other.phase or None in (self.phase, other.phase))
+
+    def same_as(self, other: "Failure", match: str | None = None) -> bool:
+        """Whether `other` is this failure. The user's `match` takes the fingerprint's place."""
+        if not self.same_place(other):
+            return False
+        return other.matches(match) if match else self.fingerprint == other.fingerprint
+
+    def matches(self, pattern: str) -> bool:
+        return re.search(pattern, f"{self.error}: {self.message}") is not None
+
+
+def raised(phase: Phase | None, error: str, message: str, origin: str = "") -> Failure:
+    """The failure that an exception of class `error` stands for."""
+    kind = ERROR_KINDS[phase or "trace"]
+    if error in BACKEND_ERRORS and OUT_OF_MEMORY.search(message):
+        kind = "out-of-memory"
+    elif error == "AssertionError" and kind == "trace-error" and not origin.startswith(("jax.", "jaxlib.")):
+        kind = "assertion"
+    return Failure(kind, phase, error, message, origin)

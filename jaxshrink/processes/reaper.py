@@ -1,0 +1,29 @@
+"""Run as a process of its own: when the driver's pipe closes, remove what the driver left behind.
+
+Each line on standard input is JSON: ["keep" or "forget", a process group's id or a folder].
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import sys
+
+
+def main() -> None:
+    left: set[int | str] = set()
+    for line in sys.stdin:
+        action, item = json.loads(line)
+        (left.add if action == "keep" else left.discard)(item)
+    for item in left:
+        if isinstance(item, int):
+            with contextlib.suppress(OSError):
+                os.killpg(item, signal.SIGKILL)
+    for item in left:
+        if isinstance(item, str):
+            shutil.rmtree(item, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,16 @@
+"""Shrink a vector of sizes with Hypothesis."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+
+def shrink_sizes(sizes: Sequence[int], fails: Callable[[tuple[int, ...]], bool]) -> tuple[int, ...]:
+    """Return the smallest sizes found, each between 1 and what it was, for which `fails` holds.
+
+    `fails` is known to hold for `sizes`, and is asked about any other vector at most once.
+    """
+    # Importing Hypothesis takes a third of a second, and most repros end with nothing to shrink.
+    from jaxshrink.search.hypothesis_backend import find_smallest
+
+    original = tuple(sizes)
+    return find_smallest(original, functools.cache(lambda vector: vector == original or fails(vector)))
