@@ -1,0 +1,91 @@
+"""Cached virtual environments, each built from a header."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from jaxshrink.environments.header import Header
+from jaxshrink.environments.uv import UvError, installed_pythons, uv
+from jaxshrink.errors import UsageError
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("JAXSHRINK_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    return Path(os.environ.get("XDG_CACHE_HOME") or usual).absolute() / "jaxshrink"
+
+
+def build(
+    header: Header,
+    *,
+    as_of: str | None = None,
+    wheels_only: bool = False,
+    precompile: bool = True,
+    on_build: Callable[[], None] = lambda: None,
+) -> Path:
+    """The interpreter of an environment with what `header` asks for, built unless it is cached.
+
+    With `as_of`, a date, packages that the header does not pin are as they were on that day.
+    Precompiling pays only for an environment that is started many times.
+    """
+    key = repr((header.python, sorted(header.requirements), as_of, wheels_only, precompile))
+    home = cache_folder() / "environments" / hashlib.sha256(key.encode()).hexdigest()[:16]
+    python, ready = home / "bin" / "python", home / "ready"
+    options = ["--compile-bytecode"] if precompile else []
+    if as_of:
+        options += ["--exclude-newer", as_of]
+    try:
+        home.parent.mkdir(parents=True, exist_ok=True)
+        with home.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (ready.exists() and python.exists()):  # its base Python may have been removed since
+                on_build()
+                _create(home, header, options, wheels_only)
+                ready.write_text(key)
+    except UvError as error:
+        raise UsageError(f"Cannot install {', '.join(header.requirements)}.\n{error}") from None
+    except OSError as error:
+        raise UsageError(
+            f"Cannot build an environment: {error}\nSet JAXSHRINK_CACHE to use another folder."
+        ) from None
+    return python
+
+
+def _create(home: Path, header: Header, options: list[str], wheels_only: bool) -> None:
+    pythons = _pythons_for(header)
+    # An old release has wheels only for the Pythons of its time. Try them all before compiling anything.
+    attempts = [(python, ["--only-binary", ":all:"]) for python in pythons]
+    if not wheels_only:
+        attempts += [(python, []) for python in pythons[:1]]
+    errors = []
+    for python, binary in attempts:
+        shutil.rmtree(home, ignore_errors=True)
+        try:
+            uv("venv", "--no-project", "--python", python, home)
+            if header.requirements:
+                uv("pip", "install", "--python", home, *options, *binary, "--", *header.requirements)
+            return
+        except UvError as error:
+            errors.append(error)
+    shutil.rmtree(home, ignore_errors=True)
+    raise errors[0 if wheels_only else -1]
+
+
+def _pythons_for(header: Header) -> list[str]:
+    """The installed Pythons that fit, one of each minor version, or else a request for uv to download."""
+    by_minor: dict[int, str] = {}
+    for version, path in installed_pythons().items():
+        if SpecifierSet(header.python or "").contains(version, prereleases=False):
+            by_minor.setdefault(version.minor, str(path))
+    if header.python and header.pin("jax"):
+        order = sorted(by_minor)  # the lower bound is the Python on which the pins were taken
+    else:
+        order = sorted(by_minor, key=lambda minor: (minor != sys.version_info.minor, -minor))
+    return [by_minor[minor] for minor in order] or [header.python or "3"]

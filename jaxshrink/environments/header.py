@@ -1,0 +1,68 @@
+"""A script's inline metadata (PEP 723): which Python and which packages it needs."""
+
+import json
+import re
+import sys
+from dataclasses import dataclass
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from jaxshrink.errors import UsageError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+LINE_LENGTH = 100
+_BLOCK = re.compile(r"^# /// script\n((?:#(?: .*)?\n)*?)# ///$\n?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Header:
+    python: str | None  # a specifier, such as ">=3.11"
+    requirements: tuple[str, ...]
+
+    def pin(self, package: str) -> str | None:
+        """The one version of `package` that this header allows, if it names one."""
+        for requirement in map(Requirement, self.requirements):
+            if canonicalize_name(requirement.name) == package:
+                for clause in requirement.specifier:
+                    if clause.operator == "==" and "*" not in clause.version:
+                        return clause.version
+        return None
+
+
+def read_header(text: str) -> Header | None:
+    if not (block := _BLOCK.search(text)):
+        return None
+    try:
+        table = tomllib.loads(re.sub(r"^# ?", "", block[1], flags=re.MULTILINE))
+        python, requirements = table.get("requires-python"), table.get("dependencies", [])
+        if not isinstance(requirements, list) or not all(isinstance(r, str) for r in requirements):
+            raise ValueError("dependencies must be a list of strings")
+        if not isinstance(python, str | None):
+            raise ValueError("requires-python must be a string")
+        SpecifierSet(python or "")
+        for requirement in requirements:
+            Requirement(requirement)
+    except ValueError as error:
+        cause = " ".join(line.strip() for line in str(error).splitlines()[:2])
+        raise UsageError(f"The script's `# /// script` header is not valid: {cause}") from None
+    return Header(python, tuple(requirements))
+
+
+def write_header(header: Header) -> str:
+    """The header as comment lines, each with its newline."""
+    quoted = [json.dumps(requirement, ensure_ascii=False) for requirement in header.requirements]
+    dependencies = [f"dependencies = [{', '.join(quoted)}]"]
+    if len("# " + dependencies[0]) > LINE_LENGTH:
+        dependencies = ["dependencies = [", *(f"    {requirement}," for requirement in quoted), "]"]
+    python = [f"requires-python = {json.dumps(header.python)}"] if header.python else []
+    return "".join(f"# {line}\n" for line in ["/// script", *python, *dependencies, "///"])
+
+
+def without_header(text: str) -> str:
+    return _BLOCK.sub("", text, count=1)

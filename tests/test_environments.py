@@ -1,0 +1,112 @@
+import os
+import subprocess
+import sys
+import venv
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from jaxshrink.environments import (
+    Header,
+    build,
+    choose_interpreter,
+    read_header,
+    without_header,
+    write_header,
+)
+from jaxshrink.errors import UsageError
+
+SMALL = Header(None, ("six==1.16.0",))
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXSHRINK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+
+
+@pytest.fixture
+def without_jax(tmp_path):
+    venv.create(tmp_path / "bare env", symlinks=True)
+    return tmp_path / "bare env"
+
+
+def six_version(python):
+    return subprocess.check_output([python, "-c", "import six; print(six.__version__)"], text=True).strip()
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        Header(">=3.11", ("jax==0.8.0", 'numpy; python_version < "3.12"')),
+        Header(None, ()),
+        Header("==3.12.*", tuple(f"package-{n}==1.0" for n in range(12))),
+    ],
+)
+def test_a_header_reads_back_as_written(header):
+    text = write_header(header) + "# A comment.\nimport jax\n"
+    assert read_header(text) == header
+    assert without_header(text) == "# A comment.\nimport jax\n"
+    assert max(map(len, text.splitlines())) <= 100
+
+
+@pytest.mark.parametrize(
+    "line", ["dependencies = [", 'dependencies = "jax"', 'dependencies = ["-e ."]', 'requires-python = "3"']
+)
+def test_a_broken_header_is_a_usage_error(line):
+    with pytest.raises(UsageError, match="header is not valid"):
+        read_header(f"# /// script\n# {line}\n# ///\n")
+
+
+def test_concurrent_builds_share_one_environment():
+    builds = []
+    with ThreadPoolExecutor() as pool:
+        pythons = set(pool.map(lambda _: build(SMALL, on_build=lambda: builds.append(1)), range(3)))
+    assert len(builds) == 1
+    assert [six_version(python) for python in pythons] == ["1.16.0"]
+
+
+def test_a_half_finished_environment_is_built_again():
+    home = build(SMALL).parents[1]
+    (home / "ready").unlink()
+    next(home.rglob("six.py")).unlink()
+    assert six_version(build(SMALL)) == "1.16.0"
+
+
+def test_unpinned_packages_are_as_of_the_date():
+    assert six_version(build(Header(None, ("six",)), as_of="2020-12-01")) == "1.15.0"
+
+
+def test_an_impossible_pin_gives_its_cause_in_two_lines():
+    with pytest.raises(UsageError, match=r"no version of six==0\.0\.77") as caught:
+        build(Header(None, ("six==0.0.77",)))
+    assert len(str(caught.value).splitlines()) == 2
+
+
+def test_python_option_wins_over_the_header_and_keeps_its_symlink():
+    chosen = choose_interpreter(sys.executable, SMALL)
+    assert (chosen.path, chosen.why) == (Path(sys.executable), "from --python")
+
+
+def test_a_wrong_python_option_names_the_cause(without_jax, tmp_path):
+    (tmp_path / "notes.txt").touch()
+    for python, cause in [
+        (without_jax, "has no JAX"),
+        (without_jax / "bin" / "python", "has no JAX"),
+        (tmp_path / "absent", "does not exist"),
+        (tmp_path / "notes.txt", "is not an interpreter"),
+        ("true", "does not run as Python"),
+    ]:
+        with pytest.raises(UsageError, match=cause):
+            choose_interpreter(str(python), None)
+
+
+def test_falls_back_from_the_active_environment_to_path_to_its_own(without_jax, monkeypatch):
+    monkeypatch.setenv("VIRTUAL_ENV", sys.prefix)
+    assert choose_interpreter(None, None).why == "the active environment"
+    monkeypatch.setenv("VIRTUAL_ENV", str(without_jax))
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable))
+    assert choose_interpreter(None, None).why == "python on PATH"
+    monkeypatch.setenv("PATH", str(without_jax / "bin"))
+    assert choose_interpreter(None, None).why == "jaxshrink's own"
