@@ -74,6 +74,12 @@ def test_a_transcript_becomes_what_was_typed(saved, text):
     assert printed(script) == ["3"]
 
 
+def test_a_slip_in_a_transcript_does_not_hide_the_failure(saved):
+    slip = ">>> prnt(1)\nTraceback (most recent call last):\nNameError: name 'prnt' is not defined\n"
+    script = saved(f"{slip}>>> 1 / 0\nZeroDivisionError: division by zero\n{slip}")
+    assert script.text == "1 / 0\n"
+
+
 def test_a_script_with_a_doctest_or_unknown_syntax_is_left_to_its_own_python(saved):
     text = 'def f():\n    """\n    >>> f()\n    """\nfuture syntax\n'
     script = saved(text)

@@ -5,6 +5,8 @@ import re
 # A key pressed while the last command ran is echoed in front of the next prompt.
 _PROMPT = re.compile(r"(?:[ \t]*|[a-z]{1,3})(?:>>>|In ?\[[\d ]*\]:)(?: |$)")
 _CONTINUATION = re.compile(r"[ \t]*\.{3,}:?(?: |$)")
+_ERROR = re.compile(r"\s*(?:\w+\.)*(\w+(?:Error|Exception)|KeyboardInterrupt)(?::|$)")
+_SLIPS = ("NameError", "AttributeError", "ImportError", "ModuleNotFoundError", "KeyboardInterrupt")
 
 
 def is_transcript(text: str) -> bool:
@@ -14,7 +16,12 @@ def is_transcript(text: str) -> bool:
 
 
 def transcript_cells(text: str) -> list[str]:
-    """Each input, without its prompts. Outputs, tracebacks and mistyped inputs are left out."""
+    """Each input, without its prompts and its output.
+
+    A session goes on after an error and a script does not, so of the inputs that raised only one stays:
+    the last that was no slip.
+    """
+    errors: dict[int, str] = {}
     cells: list[list[str]] = []
     typing = False
     for line in text.split("\n"):
@@ -27,9 +34,13 @@ def transcript_cells(text: str) -> list[str]:
             cells[-1].append(line)
         else:
             typing = False
-            if cells and re.match(r"\s*(?:Syntax|Indentation)Error: ", line):
-                cells[-1] = []  # it never ran
-    typed = ("\n".join(cell).rstrip() for cell in cells)
+            if cells and (error := _ERROR.match(line)):
+                errors[len(cells) - 1] = error[1]
+    ran = [place for place, error in errors.items() if error not in ("SyntaxError", "IndentationError")]
+    kept = max(ran, key=lambda place: (errors[place] not in _SLIPS, place), default=None)
+    typed = (
+        "\n".join(cell).rstrip() for place, cell in enumerate(cells) if place not in errors or place == kept
+    )
     return [cell for cell in typed if cell and not re.fullmatch(r"(?:exit|quit)(?:\(\))?", cell)]
 
 
