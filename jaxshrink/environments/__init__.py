@@ -3,13 +3,16 @@
 from jaxshrink.environments.builder import build, cache_folder
 from jaxshrink.environments.choice import Interpreter, choose_interpreter
 from jaxshrink.environments.header import Header, read_header, without_header, write_header
+from jaxshrink.environments.releases import Release, find_release
 
 __all__ = [
     "Header",
     "Interpreter",
+    "Release",
     "build",
     "cache_folder",
     "choose_interpreter",
+    "find_release",
     "read_header",
     "without_header",
     "write_header",
