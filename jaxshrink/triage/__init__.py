@@ -1,0 +1,1 @@
+"""The maintainer's side: reading bug reports, bisecting releases, and batches."""

@@ -1,0 +1,7 @@
+"""Find the code, the error, the versions and the platform in a bug report."""
+
+from jaxshrink.triage.reports.claims import Claims, read_claims
+from jaxshrink.triage.reports.formats import Report, read_reports
+from jaxshrink.triage.reports.programs import Program, find_programs
+
+__all__ = ["Claims", "Program", "Report", "find_programs", "read_claims", "read_reports"]

@@ -1,0 +1,204 @@
+"""The reports here are model-written, in the shapes that real ones have."""
+
+import ast
+import json
+import textwrap
+
+import pytest
+
+from jaxshrink.errors import UsageError
+from jaxshrink.failure import Failure, raised
+from jaxshrink.triage.packages import KNOWN
+from jaxshrink.triage.reports import Report, find_programs, read_claims, read_reports
+
+PROGRAM = """\
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+class Stack(nn.Module):
+    sizes: tuple
+    @nn.compact
+    def __call__(self, h):
+        for size in self.sizes:
+            h = nn.Dense(size)(h)
+        return h.sum()
+def fit(weights, batch):
+    def loss(w):
+        return net.apply(
+            w, batch
+        )
+    if batch.ndim == 1:
+        raise ValueError("a batch: please")
+    else:
+        scale = 2
+    try:
+        slope = jax.grad(loss)(weights)
+    except KeyError:
+        slope = None
+    return slope, scale
+net = Stack((3, 4))
+weights = net.init(jax.random.key(0), jnp.ones((1, 2)))
+print(fit(weights, jnp.ones((1, 2))))
+"""
+TRACEBACK = """\
+Traceback (most recent call last):
+  File "/home/me/run.py", line 3, in <module>
+    out = jax.jit(step)(state)
+  File "/lib/jax/_src/compiler.py", line 9, in backend_compile
+    return backend.compile(built)
+jaxlib.xla_extension.XlaRuntimeError: INTERNAL: cannot lower 'mhlo.fft' of size 12 here
+"""
+
+
+def report(*posts, title=""):
+    return Report("r", title, "", posts)
+
+
+def main_program(*posts):
+    return find_programs(report(*posts))[0]
+
+
+def same_code(one, other):
+    return ast.dump(ast.parse(one)) == ast.dump(ast.parse(other))
+
+
+def flat(text):
+    return "\n".join(line.strip() for line in text.split("\n"))
+
+
+@pytest.mark.parametrize(
+    "post",
+    [
+        f"It fails:\n```python\n{PROGRAM}```\n```\n{TRACEBACK}```",
+        f"```\n{PROGRAM}\n{TRACEBACK}```",
+        f"<details>\n<summary>Code</summary>\n~~~py\n{PROGRAM}~~~\n</details>",
+        "1. Run this:\n" + textwrap.indent(f"```\n{PROGRAM}```\n", "   "),
+        f"Run this:\n\n{textwrap.indent(PROGRAM, '    ')}\nThanks",
+        f"Description\n{flat(PROGRAM)}Output\n{flat(TRACEBACK)}@someone\nLabels\nbug",
+        f"Here is what I run: {flat(PROGRAM).strip()}ValueError: no",
+    ],
+    ids=["fence", "with-traceback", "details", "in-list", "indented", "page", "stuck"],
+)
+def test_finds_the_program_however_it_was_pasted(post):
+    programs = find_programs(report(post))
+    assert len(programs) == 1
+    assert same_code(programs[0].readings[0], PROGRAM)
+    assert not programs[0].flaw
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TRACEBACK,
+        flat(TRACEBACK),
+        f"```\n{TRACEBACK}```\n```sh\npip install -U jax\nexport XLA_FLAGS=--a\n```",
+        "```\n>>> import jax; jax.print_environment_info()\njax: 0.4.31\nprocess_count: 1\n```",
+    ],
+)
+def test_a_traceback_or_system_information_is_no_code(text):
+    assert find_programs(report(text)) == []
+
+
+def test_code_spread_over_comments_is_put_together_with_its_imports():
+    program = main_program(
+        "```\nprint(total(table))\n```",
+        "What is `total`?",
+        "```\ndef total(t):\n    return jnp.sum(t)\ntable = np.ones(3)\n```",
+    )
+    expected = (
+        "import jax.numpy as jnp\nimport numpy as np\ndef total(t): return jnp.sum(t)\ntable = np.ones(3)"
+    )
+    assert same_code(program.readings[0], expected + "\nprint(total(table))")
+
+
+def test_a_setting_in_a_comment_is_tried_too():
+    posts = ["```\nimport jax\njax.numpy.ones(1)\n```", "```\njax.config.update('jax_enable_x64', True)\n```"]
+    codes = [program.readings[0] for program in find_programs(report(*posts))]
+    assert "x64" not in codes[0]
+    assert codes[1].index("x64") < codes[1].index("ones")
+
+
+@pytest.mark.parametrize("newline", ["\n", " "])
+def test_a_transcript_is_read_even_without_its_line_breaks(newline):
+    lines = ["$ python", ">>> import jax", ">>> def g(a):", "...     return -a", "...", ">>> jax.jit(g)(1)"]
+    program = main_program(newline.join([*lines, "Array(-1, dtype=int32)", ">>> g(2)", "-2"]))
+    assert same_code(program.readings[0], "import jax\ndef g(a): return -a\njax.jit(g)(1)\ng(2)")
+
+
+@pytest.mark.parametrize(
+    ("code", "flaw"),
+    [
+        ("import jax\njax.jit(model)(data)", "never defines data, model"),
+        ("import jax\ndef f(x):\n    return jax.grad(x)", "calls nothing"),
+        ("import jax\nx = 1\ny = jax.jit(x))\nprint(y)", "not valid Python: y = jax.jit(x))"),
+    ],
+)
+def test_says_what_is_wrong_with_the_code(code, flaw):
+    assert flaw in main_program(f"```python\n{code}\n```").flaw
+
+
+@pytest.mark.parametrize(
+    ("text", "versions"),
+    [
+        (
+            "jax==0.4.30 and flax==0.8.5 on Python 3.11.4",
+            {"jax": "0.4.30", "flax": "0.8.5", "python": "3.11.4"},
+        ),
+        ("It works with jax 0.4.30, but fails with JAX v0.4.33.", {"jax": "0.4.33"}),
+        (
+            "Since jax 0.5.0\njax:    0.6.2\nnumpy:  2.1.0\nme too, jax 0.7.0\nflax 0.11.0",
+            {"jax": "0.6.2", "numpy": "2.1.0"},
+        ),
+        ("### What jax/jaxlib version are you using?\n\n0.4.26\n", {"jax": "0.4.26"}),
+        ("jax-metal 0.1.0\njax       0.4.36.dev20241101", {"jax": "0.4.36"}),
+    ],
+)
+def test_takes_the_reporters_versions(text, versions):
+    assert read_claims(report(text), KNOWN).versions == versions
+
+
+@pytest.mark.parametrize(
+    ("text", "platform"),
+    [
+        ("Fine on CPU, the CPU is good.\njax.devices (1 total, 1 local): [CudaDevice(id=0)]", "gpu"),
+        ('My GPU is away.\ndevice info: cpu-1, 1 local devices"', "cpu"),
+        ('device info: TPU v4-4, 4 local devices"', "tpu"),
+        ("### Which accelerator(s) are you using?\n\nCPU, GPU\n### NVIDIA GPU info", "cpu"),
+        ("### Which accelerator(s) are you using?\n\n- [ ] CPU\n- [ ] GPU\n- [X] TPU", "tpu"),
+        ("Apple GPU support with jax-metal, on my GPU", "metal"),
+        ("No GPU/TPU found, falling back to CPU.", None),
+    ],
+)
+def test_finds_the_platform(text, platform):
+    assert read_claims(report(text), KNOWN).platform == platform
+
+
+def test_only_the_reported_failure_counts():
+    claims = read_claims(report(TRACEBACK), KNOWN)
+    assert claims.is_reported(
+        raised(None, "JaxRuntimeError", "UNKNOWN: cannot lower 'mhlo.fft' of size 3 here")
+    )
+    assert not claims.is_reported(raised(None, "JaxRuntimeError", "cannot lower 'mhlo.erf' of size 12 here"))
+    assert not claims.is_reported(raised(None, "TypeError", "bad operand"))
+    assert not claims.is_reported(Failure("crash", None, "SIGSEGV"))
+    assert read_claims(report("", title="Segfault in scan"), KNOWN).is_reported(
+        Failure("crash", None, "SIGSEGV")
+    )
+
+
+def test_reads_both_forms_of_ghs_json_and_a_page_saved_on_windows(tmp_path):
+    issue = {"number": 7, "title": "T", "body": "a\r\n\u00a0b", "comments": [{"body": "c"}], "url": "u"}
+    for content in (issue, [issue]):
+        (tmp_path / "gh.json").write_text(json.dumps(content), encoding="utf-8-sig")
+        assert read_reports(tmp_path / "gh.json") == [Report("issue-7", "T", "u", ("a\n b", "c"))]
+    (tmp_path / "page.md").write_bytes("# One-hot encoding: wrong\r\né".encode("utf-8-sig"))
+    assert read_reports(tmp_path / "page.md")[0].posts == ("# One-hot encoding: wrong\né",)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [("[{", "not valid JSON"), ('[{"number": 1}]', "gh issue list")]
+)
+def test_other_json_is_refused_with_its_cause(tmp_path, content, cause):
+    (tmp_path / "x.json").write_text(content)
+    with pytest.raises(UsageError, match=cause):
+        read_reports(tmp_path / "x.json")
