@@ -1,0 +1,91 @@
+"""Run Python on a copy of some files, in or out of the sandbox, and bring back what it wrote."""
+
+import dataclasses
+import math
+import os
+import signal
+import stat
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jaxshrink.processes import Ending, run, scratch_folder
+from jaxshrink.triage import sandbox
+
+Files = dict[str, bytes]  # by relative path
+
+MOST_BROUGHT_BACK = 100_000_000
+# As `-m jaxshrink`, but a script's own `random.py` or `click.py` must not take the place of ours.
+_START_JAXSHRINK = (
+    "import runpy, sys; sys.path[:] = [*filter(None, sys.path), sys.argv.pop(1)];"
+    "runpy.run_module('jaxshrink', run_name='__main__', alter_sys=True)"
+)
+
+
+@dataclass(frozen=True)
+class Runner:
+    sandboxed: bool = False
+    scrubbed: bool = False  # start from no variables; the sandbox always does
+    env: Mapping[str, str] = field(default_factory=dict)
+    libraries: tuple[Files, ...] = ()  # folders to put on PYTHONPATH
+    memory: float = math.inf  # in bytes
+
+    def python(self, python: Path, arguments: Sequence[str], files: Files, seconds: float) -> Ending:
+        return self._run([python, *arguments], python, files, seconds)[0]
+
+    def jaxshrink(
+        self, python: Path, arguments: Sequence[str], files: Files, seconds: float
+    ) -> tuple[Ending, Files]:
+        """Run the minimizer as a process, so that nothing it meets can take a batch down."""
+        start = [sys.executable, "-c", _START_JAXSHRINK, str(sandbox.PACKAGE.parent)]
+        command = [*start, "--python", str(python), "--out", "../out", *arguments]
+        return self._run(command, python, files, seconds)
+
+    def _run(
+        self, command: Sequence[str | Path], python: Path, files: Files, seconds: float
+    ) -> tuple[Ending, Files]:
+        # A new folder every time: nothing is ever written where a stranger may have left a link.
+        with scratch_folder() as scratch:
+            work, out = write_files(scratch / "work", files), write_files(scratch / "out", {})
+            env = {**(sandbox.ENVIRONMENT if self.sandboxed or self.scrubbed else os.environ), **self.env}
+            path = [write_files(scratch / f"path{n}", library) for n, library in enumerate(self.libraries)]
+            path += python_path(env)
+            if path:
+                env["PYTHONPATH"] = os.pathsep.join(map(str, path))
+            if self.sandboxed:
+                writable = {Path("/tmp"): write_files(scratch / "tmp", {}), work: work, out: out}
+                command = [*sandbox.wrapper(python, path, writable, work), *command]
+            ending = run(command, cwd=work, env=env, seconds=seconds, memory=self.memory)
+            if self.sandboxed and ending.status - 128 in set(signal.Signals):  # bubblewrap speaks as a shell
+                ending = dataclasses.replace(ending, status=128 - ending.status)
+            return ending, _plain_files(out)
+
+
+def python_path(env: Mapping[str, str]) -> list[Path]:
+    return [Path(folder).absolute() for folder in env.get("PYTHONPATH", "").split(os.pathsep) if folder]
+
+
+def write_files(folder: Path, files: Files) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return folder
+
+
+def _plain_files(folder: Path) -> Files:
+    """The minimizer's outputs. A link is not followed: outside the sandbox it would reach our files."""
+    files: Files = {}
+    room = MOST_BROUGHT_BACK
+    for path in sorted(folder.iterdir()):
+        if path.name in ("repro.py", "report.md", "result.json") or path.suffix in (".npy", ".npz"):
+            try:
+                with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                    about = os.fstat(file.fileno())
+                    if stat.S_ISREG(about.st_mode) and about.st_size <= room:
+                        files[path.name] = file.read(about.st_size)
+                        room -= about.st_size
+            except OSError:
+                continue
+    return files
