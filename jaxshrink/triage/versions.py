@@ -1,0 +1,142 @@
+"""Run a repro across JAX releases."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from jaxshrink.environments import Header, choose_interpreter, read_header
+from jaxshrink.errors import JaxshrinkError, UsageError
+from jaxshrink.failure import Failure, from_output
+from jaxshrink.inputs import load
+from jaxshrink.triage.bundle import with_neighbours
+from jaxshrink.triage.history import Trial, history, next_release
+from jaxshrink.triage.packages import KNOWN, imported_packages, name_of
+from jaxshrink.triage.period import build_period, jax_releases
+from jaxshrink.triage.runner import Files, Runner
+
+HANG = Failure("hang", None, "Timeout")
+# These come with JAX, in the versions of each release's time.
+_PART_OF_JAX = ("jax", "jaxlib", "ml-dtypes", "numpy", "opt-einsum", "scipy")
+_CANNOT_START = ("SyntaxError", "IndentationError", "ModuleNotFoundError")
+_TELL_VERSION = "from importlib.metadata import version; print('jax version:', version('jax'))"
+
+
+class NotFailing(JaxshrinkError):
+    exit_status = 3
+
+
+@dataclass(frozen=True)
+class Search:
+    first: Version | None = None
+    last: Version | None = None
+    every: bool = False  # run each release, not only those that bisection needs
+    match: str | None = None
+    hang_after: float | None = None
+    attempts: int = 1
+    seconds: float = 300  # for one run
+
+
+@dataclass(frozen=True)
+class Repro:
+    script: str
+    files: Files
+    header: Header  # what it needs; only the names count, not the versions
+    runner: Runner
+
+
+def bisect_file(
+    path: Path, python: str | None, search: Search, on_trial: Callable[[Version, Trial], None]
+) -> dict[str, Any]:
+    script = load(path)
+    header = read_header(script.text)
+    needs = header or Header(None, (*script.requirements, *sorted(imported_packages(script.text) & KNOWN)))
+    files = with_neighbours(path, script.text)
+    repro = Repro(next(iter(files)), files, needs, Runner())
+    return bisect(repro, choose_interpreter(python, header).path, search, on_trial)
+
+
+def bisect(
+    repro: Repro, python: Path, search: Search, on_trial: Callable[[Version, Trial], None] = lambda *_: None
+) -> dict[str, Any]:
+    """Find where the failure that `repro` has under `python` comes and goes."""
+    own = _jax_version(repro.runner, python)
+    failure = _run(repro, python, search)
+    if failure is None or (search.match and not failure.matches(search.match)):
+        how = f"fails with {failure.summary}, not as --match says" if failure else "does not fail"
+        raise NotFailing(
+            f"With jax {own}, {repro.script} {how}.\n"
+            "Pin a release that fails in its header, or pass such an interpreter with --python."
+        )
+    if failure == HANG and not search.hang_after:
+        raise UsageError(f"{repro.script} ran out of time. If that is the failure, pass --hang-after.")
+    if failure.error in _CANNOT_START:
+        raise UsageError(f"{repro.script} cannot start: {failure.summary}")
+    releases = jax_releases(search.first, search.last)
+    if (search.first or own) <= own <= (search.last or own):
+        releases = sorted({*releases, own})
+    if not releases:
+        raise UsageError("No JAX release lies between --from and --to.")
+    trials = {own: Trial("fails")}
+    on_trial(own, trials[own])
+    while release := (
+        next((r for r in releases if r not in trials), None)
+        if search.every
+        else next_release(releases, trials)
+    ):
+        trials[release] = _try(repro, release, failure, search)
+        on_trial(release, trials[release])
+    return history(releases, trials, failure.summary)
+
+
+def _jax_version(runner: Runner, python: Path) -> Version:
+    output = runner.python(python, ["-c", _TELL_VERSION], {}, 60).output
+    try:
+        return Version("".join(re.findall(r"^jax version: (\S+)", output, re.MULTILINE)))
+    except InvalidVersion:
+        raise UsageError(f"Cannot tell which JAX release {python} has.") from None
+
+
+def _try(repro: Repro, release: Version, failure: Failure, search: Search) -> Trial:
+    try:
+        python = build_period(
+            release, _companions(repro.header, release), repro.header.python, precompile=False
+        )
+    except UsageError as error:
+        return Trial("skipped", f"cannot be installed: {str(error).splitlines()[-1]}", "not installed")
+    seen = _run(repro, python, search)
+    if seen is None:
+        return Trial("passes")
+    if failure.same_as(seen, search.match):
+        return Trial("fails")
+    return Trial("skipped", f"fails for another reason: {seen.summary}", f"{seen.error} {seen.fingerprint}")
+
+
+def _companions(header: Header, release: Version) -> list[str]:
+    """The header's other packages, unpinned. JAX's own plugins are released in step with jaxlib."""
+    found = []
+    for requirement in header.requirements:
+        name, parsed = name_of(requirement), Requirement(requirement)
+        extras = f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else ""
+        if parsed.url or parsed.marker:
+            found += [] if name in _PART_OF_JAX else [requirement]
+        elif name.startswith(("jax-cuda", "jax-rocm")):
+            found.append(f"{name}{extras}<={release}")
+        elif extras or name not in _PART_OF_JAX:
+            found.append(name + extras)
+    return sorted(set(found))
+
+
+def _run(repro: Repro, python: Path, search: Search) -> Failure | None:
+    for _ in range(search.attempts):
+        seconds = search.hang_after or search.seconds
+        ending = repro.runner.python(python, ["--", repro.script], repro.files, seconds)
+        if ending.limit:
+            return HANG if ending.limit == "time" else Failure("out-of-memory", None, "MemoryError")
+        if failure := from_output(ending.status, ending.output):
+            return failure
+    return None
