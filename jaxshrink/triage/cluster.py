@@ -1,0 +1,52 @@
+"""Examine items on a Dask cluster. Everything travels in the task and its result."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from jaxshrink.errors import UsageError
+from jaxshrink.triage.bundle import whole_folder
+from jaxshrink.triage.examine import examine
+from jaxshrink.triage.items import Item
+from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.runner import python_path
+
+CONNECT_SECONDS = 15
+
+
+def on_cluster(address: str, items: Sequence[Item], settings: Settings) -> Iterator[tuple[Item, Outcome]]:
+    """The scheduler gives a lost worker's items to another one."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise UsageError("--scheduler needs Dask. Install jaxshrink with its `dask` extra.") from None
+    # The folders of a passed PYTHONPATH exist only here.
+    shipped = tuple(map(whole_folder, python_path(settings.passed)))
+    passed = {name: value for name, value in settings.passed.items() if name != "PYTHONPATH"}
+    settings = dataclasses.replace(settings, passed=passed)
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        futures = {}
+        for item in items:
+            task = _Task(dataclasses.replace(item, libraries=item.libraries + shipped), settings)
+            futures[client.submit(task.run, pure=False)] = item
+        for future in as_completed(futures, loop=client.loop):
+            item = futures.pop(future)
+            try:
+                outcome = future.result()
+            except Exception as error:
+                outcome = Outcome("error", f"The cluster could not run it: {error!r}")
+            future.release()  # or the loss of its worker would have it computed again
+            yield item, outcome
+
+
+class _Task:
+    """Hides the arguments from Dask, which would search them for tasks and keys."""
+
+    def __init__(self, item: Item, settings: Settings) -> None:
+        self.item, self.settings = item, settings
+
+    def run(self) -> Outcome:
+        return examine(self.item, self.settings, jobs=1)

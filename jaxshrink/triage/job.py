@@ -1,0 +1,32 @@
+"""What a batch asks of each item, and what it gets back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from jaxshrink.triage.packages import KNOWN
+from jaxshrink.triage.runner import Files
+
+Status = Literal["reduced", "not-reproduced", "needs-hardware", "needs-repro", "cannot-run", "error"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_time: float = 300  # for one item's search, and for one run of its code
+    memory: float = 8  # in GB, for one item
+    python: str | None = None  # for scripts that name no versions
+    sandbox: bool = True
+    trusted: bool = True  # whether scripts, notebooks and cases are the user's own
+    passed: dict[str, str] = field(default_factory=dict)
+    allowed: frozenset[str] = KNOWN
+    versions: bool = False
+
+
+@dataclass
+class Outcome:
+    status: Status
+    reason: str
+    ask: str = ""  # what the reporter must supply
+    notes: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)  # further keys of its entry in results.json
+    files: Files = field(default_factory=dict)
+    final: bool = True  # False where the machine was at fault, so that the next run tries again

@@ -1,0 +1,86 @@
+"""Shrink one program with the jaxshrink command, and read what it left."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxshrink.processes import Ending
+from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.runner import Files, Runner
+
+# What JAX says when a program asks for devices that are not there.
+MISSING_HARDWARE = re.compile(
+    r"Unknown backend|Unable to initialize backend|Backend '\w+' (?:is not in|failed to init)"
+    r"|Only interpret mode is supported on CPU|Number of devices \d+ must"
+    r"|requires \d+ (?:logical|local) devices|cuDNN is not detected|not found for platform .?cpu"
+    r"|only (?:supported|available|works) on (?:\w+ )?[GT]PU"
+)
+# The search has its limit, but observing and confirming come on top.
+SPARE_SECONDS = 180
+LOG_KEPT = 100_000
+
+
+def shrink(
+    runner: Runner, python: Path, files: Files, options: Sequence[str], settings: Settings, jobs: int
+) -> Outcome:
+    """Shrink the first of `files`."""
+    arguments = [f"./{next(iter(files))}", "--max-time", f"{settings.max_time:g}", "--jobs", str(jobs)]
+    seconds = 2 * settings.max_time + SPARE_SECONDS
+    ending, written = runner.jaxshrink(python, [*arguments, *options], files, seconds)
+    facts = _facts(written.get("result.json", b""))
+    outcome = _judge(ending, facts, "repro.py" in written, settings)
+    outcome.facts = {key: facts[key] for key in facts if key not in ("message", "notes")}
+    outcome.notes += facts.get("notes", [])
+    outcome.files = {**written, "log.txt": ending.output[-LOG_KEPT:].encode()}
+    return outcome
+
+
+def _judge(ending: Ending, facts: dict[str, Any], has_repro: bool, settings: Settings) -> Outcome:
+    if ending.limit:
+        limit = f"{settings.memory:g} GB of memory" if ending.limit == "memory" else f"{ending.seconds:.0f} s"
+        return Outcome("error", f"It was stopped after using more than {limit}.")
+    last_lines = " ".join(ending.output.strip().splitlines()[-2:])[-500:]
+    message = facts.get("message") or last_lines
+    if ending.status == 0 and has_repro and facts.get("failure"):
+        summary = facts["failure"]["summary"]
+        if re.search(r"Unknown backend|Unable to initialize backend", summary):
+            return Outcome("needs-hardware", f"It asks for a device that is not here: {summary}")
+        return Outcome("reduced", summary)
+    if ending.status == 2:
+        return Outcome("cannot-run", last_lines)
+    if ending.status == 3:
+        return Outcome("not-reproduced", message)
+    return Outcome("error", message or f"jaxshrink ended with status {ending.status}.")
+
+
+def _facts(content: bytes) -> dict[str, Any]:
+    """What a batch uses of result.json, forced to its types: a stranger's code could have written it."""
+    try:
+        result = json.loads(content)
+        failure, environment = result.get("failure"), result.get("environment") or {}
+        return {
+            "message": _text(result.get("message")),
+            "notes": [_text(note) for note in result.get("notes") or []],
+            "kind": _text(result.get("kind")),
+            "route": _text(result.get("route")),
+            "failure": {k: _text(failure.get(k)) for k in ("error", "summary", "fingerprint")}
+            if failure
+            else None,
+            "before": _size(result.get("before")),
+            "after": _size(result.get("after")),
+            "primitives": [_text(name) for name in result.get("primitives") or []],
+            "jax": _text((environment.get("packages") or {}).get("jax")),
+        }
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def _text(value: object) -> str:
+    return str(value or "")[:1000].encode(errors="replace").decode()
+
+
+def _size(size: Any) -> dict[str, int] | None:
+    keys = ("equations", "elements", "tokens")
+    return {key: size[key] for key in keys if isinstance(size.get(key), int)} if size else None

@@ -1,0 +1,82 @@
+"""A batch's output folder: one folder for each item, results.json and index.html."""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from jaxshrink.errors import UsageError
+from jaxshrink.triage.duplicates import find_duplicates
+from jaxshrink.triage.items import Item
+from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.page import render
+from jaxshrink.triage.runner import write_files
+
+FORMAT = 1
+Entry = dict[str, Any]
+
+
+def digest(item: Item, settings: Settings) -> str:
+    """What a finished item's result depends on."""
+    chosen = vars(settings) | {"allowed": sorted(settings.allowed)}
+    return hashlib.sha256(repr((vars(item) | {"source": ""}, chosen)).encode()).hexdigest()
+
+
+class Store:
+    def __init__(self, out: Path) -> None:
+        self.out = out
+        marker = out / "items" / ".jaxshrink"
+        if not marker.exists() and any(
+            (out / name).exists() for name in ("items", "index.html", "results.json")
+        ):
+            raise UsageError(f"{out} holds files that a batch would overwrite. Pass another folder to --out.")
+        try:
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
+        except OSError as error:
+            raise UsageError(f"Cannot write to {out}: {error.strerror}.") from None
+
+    def finished(self, name: str, digest: str) -> Entry | None:
+        try:
+            saved = json.loads((self.out / "items" / name / "item.json").read_bytes())
+            return saved["item"] if (saved["format"], saved["digest"]) == (FORMAT, digest) else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def save(self, item: Item, outcome: Outcome, digest: str) -> Entry:
+        entry = {
+            "name": item.name,
+            "status": outcome.status,
+            "reason": outcome.reason,
+            "source": item.source,
+            "title": item.report.title if item.report else "",
+            "url": item.report.url if item.report else "",
+            "notes": outcome.notes,
+            "files": sorted(outcome.files),
+            **outcome.facts,
+        }
+        folder = self.out / "items" / item.name
+        shutil.rmtree(folder, ignore_errors=True)
+        write_files(folder, outcome.files)
+        if outcome.final and outcome.status != "error":  # written last, so it vouches for the rest
+            _replace(folder / "item.json", json.dumps({"format": FORMAT, "digest": digest, "item": entry}))
+        return entry
+
+    def publish(self, entries: list[Entry]) -> dict[str, Any]:
+        repros = {entry["name"]: self._text(entry["name"], "repro.py") for entry in entries}
+        results = {"format": FORMAT, "items": entries, "duplicates": find_duplicates(entries, repros)}
+        _replace(self.out / "results.json", json.dumps(results, indent=2) + "\n")
+        _replace(self.out / "index.html", render(results, self._text))
+        return results
+
+    def _text(self, name: str, file: str) -> str:
+        path = self.out / "items" / name / file
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+def _replace(path: Path, text: str) -> None:
+    """Write all or nothing."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8", errors="replace")
+    partial.replace(path)
