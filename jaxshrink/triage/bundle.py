@@ -47,10 +47,11 @@ def _mentions(code: str, entry: Path) -> bool:
     name = re.escape(entry.name)
     patterns = [rf"[\"'/]{name}[\"'/]"]
     if entry.suffix == ".py" or entry.is_dir():
-        patterns.append(rf"\b(?:import|from)\b.*[ ,.]{re.escape(entry.stem)}\b")
+        importing = r"(?:from +|import +(?:[^#\n]*, *)?)"
+        patterns.append(rf"(?:^|[;:])[ \t]*{importing}{re.escape(entry.stem)}\b")
     if entry.suffix not in _NEVER_BY_SUFFIX:  # a name that is put together: "*.npy", f"{step}.npy"
         patterns.append(rf"[*}}\"']{re.escape(entry.suffix)}[\"']")
-    return re.search("|".join(patterns), code) is not None
+    return re.search("|".join(patterns), code, re.MULTILINE) is not None
 
 
 def _read(root: Path, entries: list[Path], follow_links: bool) -> Files:

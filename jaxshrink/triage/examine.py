@@ -11,10 +11,11 @@ from jaxshrink.triage.items import Item
 from jaxshrink.triage.job import Outcome, Settings
 from jaxshrink.triage.minimizer import shrink
 from jaxshrink.triage.packages import KNOWN, imported_packages, name_of
+from jaxshrink.triage.reading import read
 from jaxshrink.triage.recovery import SCRIPT, recover
 from jaxshrink.triage.reply import write_reply
 from jaxshrink.triage.reported_environment import environment, pinned_versions
-from jaxshrink.triage.reports import Claims, Report, find_programs, read_claims
+from jaxshrink.triage.reports import Claims, Program
 from jaxshrink.triage.runner import Runner
 from jaxshrink.triage.versions import Repro, Search, bisect
 
@@ -34,8 +35,8 @@ def examine(item: Item, settings: Settings, jobs: int) -> Outcome:
     try:
         if not item.report:
             return _refusal(runner) or _script(item, runner, settings, jobs)
-        claims = read_claims(item.report, settings.allowed)
-        outcome = _report(item.report, claims, runner, settings, jobs)
+        claims, programs = read(item.report, settings)
+        outcome = _report(programs, claims, runner, settings, jobs)
         reported = {"error": claims.summary, "versions": claims.versions, "platform": claims.platform}
         outcome.facts["reported"] = reported
         if outcome.ask:
@@ -43,6 +44,8 @@ def examine(item: Item, settings: Settings, jobs: int) -> Outcome:
         return outcome
     except UsageError as error:
         return Outcome("cannot-run", " ".join(str(error).split()), final=False)
+    except JaxshrinkError as error:
+        return Outcome("error", str(error))
     except Exception as error:
         log = traceback.format_exc().encode(errors="replace")
         return Outcome("error", f"jaxshrink itself failed: {error!r}", files={"log.txt": log})
@@ -55,8 +58,10 @@ def _refusal(runner: Runner) -> Outcome | None:
     return None
 
 
-def _report(report: Report, claims: Claims, runner: Runner, settings: Settings, jobs: int) -> Outcome:
-    if not (programs := find_programs(report)):
+def _report(
+    programs: list[Program], claims: Claims, runner: Runner, settings: Settings, jobs: int
+) -> Outcome:
+    if not programs:
         return Outcome("needs-repro", "The report has no code to run.", "repro")
     found = _refusal(runner) or recover(programs, claims, runner, settings)
     if isinstance(found, Outcome):

@@ -77,9 +77,14 @@ def _in_folder(folder: Path, out: Path, trusted: bool) -> list[Item]:
         wanted = path.suffix.lower() in PROGRAMS + REPORTS and not _NO_ITEM.fullmatch(path.stem)
         if wanted and not any(path.resolve().is_relative_to(owner) for owner in owned):
             items += _in_file(path, trusted)
-    # A script's modules and data are no items themselves.
-    needed = {Path(item.source).parent / name for item in items for name in list(item.files)[1:]}
+    needed = {Path(item.source).parent / name for item in items for name in _parts(item)}
     return [item for item in items if Path(item.source) not in needed or _is_main(item)]
+
+
+def _parts(item: Item) -> list[str]:
+    """A script's modules and data, which are no items. A report that only fits its `*.txt` still is one."""
+    code = b"".join(text for name, text in item.files.items() if name.endswith(".py"))
+    return [n for n in list(item.files)[1:] if "/" in n or n.endswith(".py") or n.encode() in code]
 
 
 def _is_main(item: Item) -> bool:

@@ -25,6 +25,7 @@ KNOWN = ON_JAX | frozenset(
     """.split()  # noqa: SIM905
 )
 _MODULES_NAMED_OTHERWISE = {
+    "PIL": "pillow",
     "absl": "absl-py",
     "haiku": "dm-haiku",
     "mpl_toolkits": "matplotlib",
@@ -32,6 +33,7 @@ _MODULES_NAMED_OTHERWISE = {
     "ott": "ott-jax",
     "sklearn": "scikit-learn",
     "tree": "dm-tree",
+    "yaml": "pyyaml",
 }
 
 

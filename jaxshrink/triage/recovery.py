@@ -65,7 +65,10 @@ def recover(
                 break
         ran.append(min(outcomes, key=lambda outcome: outcome.status == "cannot-run"))
     outcome = (ran or refused)[0]
-    if ran:
+    main_was_refused = bool(programs[0].packages - settings.allowed)
+    if main_was_refused and outcome.status == "not-reproduced":
+        outcome = refused[0]  # what passed may be a workaround from a comment
+    elif ran:
         outcome.notes += dict.fromkeys(f"Other code in the report was not run. {r.reason}" for r in refused)
     outcome.final = all(other.final for other in refused)
     return outcome

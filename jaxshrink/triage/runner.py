@@ -16,10 +16,9 @@ from jaxshrink.triage import sandbox
 Files = dict[str, bytes]  # by relative path
 
 MOST_BROUGHT_BACK = 100_000_000
-# As `-m jaxshrink`, but a script's own `random.py` or `click.py` must not take the place of ours.
-_START_JAXSHRINK = (
+_RUN_MODULE = (
     "import runpy, sys; sys.path[:] = [*filter(None, sys.path), sys.argv.pop(1)];"
-    "runpy.run_module('jaxshrink', run_name='__main__', alter_sys=True)"
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
 
 
@@ -38,8 +37,7 @@ class Runner:
         self, python: Path, arguments: Sequence[str], files: Files, seconds: float
     ) -> tuple[Ending, Files]:
         """Run the minimizer as a process, so that nothing it meets can take a batch down."""
-        start = [sys.executable, "-c", _START_JAXSHRINK, str(sandbox.PACKAGE.parent)]
-        command = [*start, "--python", str(python), "--out", "../out", *arguments]
+        command = [*own_module("jaxshrink"), "--python", str(python), "--out", "../out", *arguments]
         return self._run(command, python, files, seconds)
 
     def _run(
@@ -60,6 +58,11 @@ class Runner:
             if self.sandboxed and ending.status - 128 in set(signal.Signals):  # bubblewrap speaks as a shell
                 ending = dataclasses.replace(ending, status=128 - ending.status)
             return ending, _plain_files(out)
+
+
+def own_module(name: str) -> list[str]:
+    """As `python -m name`, but a `random.py` or `click.py` in the current folder cannot replace ours."""
+    return [sys.executable, "-c", _RUN_MODULE, str(sandbox.PACKAGE.parent), name]
 
 
 def python_path(env: Mapping[str, str]) -> list[Path]:

@@ -37,6 +37,11 @@ def test_a_scripts_modules_and_data_travel_with_it_and_are_no_items(tmp_path):
     assert set(items["train"].files) == set(files) - {"other.py", "README.md", "out/items/old/repro.py"}
 
 
+def test_a_neighbour_that_only_shares_a_name_or_a_suffix_is_still_an_item(tmp_path):
+    files = {"a.py": "from jax.lax import scan\nopen(name + '.txt')", "scan.py": "", "bug.txt": ""}
+    assert sorted(items_in(tmp_path, files)) == ["a", "bug", "scan"]
+
+
 def test_names_are_distinct_and_safe_for_folders(tmp_path):
     issues = '[{"number": "../../x", "body": ""}]'
     items = items_in(tmp_path, {"a/bug.py": "", "b/Bug.md": "", "gh.json": issues})

@@ -111,6 +111,11 @@ def test_code_spread_over_comments_is_put_together_with_its_imports():
     assert same_code(program.readings[0], expected + "\nprint(total(table))")
 
 
+def test_a_test_function_is_called():
+    program = main_program("```\nimport jax\ndef test_sum():\n    assert jax.numpy.ones(2).sum() == 3\n```")
+    assert (program.readings[0].splitlines()[-1], program.flaw) == ("test_sum()", "")
+
+
 def test_a_setting_in_a_comment_is_tried_too():
     posts = ["```\nimport jax\njax.numpy.ones(1)\n```", "```\njax.config.update('jax_enable_x64', True)\n```"]
     codes = [program.readings[0] for program in find_programs(report(*posts))]
@@ -129,7 +134,8 @@ def test_a_transcript_is_read_even_without_its_line_breaks(newline):
     ("code", "flaw"),
     [
         ("import jax\njax.jit(model)(data)", "never defines data, model"),
-        ("import jax\ndef f(x):\n    return jax.grad(x)", "calls nothing"),
+        ("import jax\ndef f(x):\n    return jax.grad(x)", "computes nothing"),
+        ("jax.config.update('jax_enable_x64', True)\nprint(jax.devices())", "computes nothing"),
         ("import jax\nx = 1\ny = jax.jit(x))\nprint(y)", "not valid Python: y = jax.jit(x))"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -29,6 +30,10 @@ _USUAL_IMPORTS = {
     "partial": "from functools import partial",
 }
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
+_SETTING = re.compile(r"[\w.]*config\.update\(|os\.environ\[")
+_QUESTION = re.compile(
+    r"(?:print\()?jax\.(?:\w*devices|\w*device_count|default_backend|print_env\w+|__version__)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -57,10 +62,10 @@ def find_programs(report: Report) -> list[Program]:
     ]
 
     def rank(place: int) -> tuple[bool, bool]:
-        """Bare imports come last, and a set-up comes after the program of its post that uses it."""
+        """What computes nothing comes last, and a set-up comes after the program of its post that uses it."""
         users = [o for o in meant if o != place and place in groups[o] and posts[o] == posts[place]]
         continued = any(snippets[o].fenced or not programs[o].flaw for o in users)
-        return _only(programs[place].readings[0], (ast.Import, ast.ImportFrom)), continued
+        return _does_nothing(programs[place].readings[0]), continued
 
     ordered = [programs[place] for place in sorted(meant, key=rank)]
     # A setting from a comment, such as x64, defines no name that the code would miss.
@@ -109,8 +114,11 @@ def _join(snippets: Sequence[Snippet], imports: Mapping[str, str]) -> Program:
     flaws = [snippet.flaw for snippet in snippets if snippet.flaw]
     if undefined := sorted(missing - imports.keys()):
         flaws.append(f"it never defines {', '.join(undefined[:8])}")
-    if _only(codes[0], _DEFINITIONS):
-        flaws.append("it only imports and defines, and calls nothing")
+    if _does_nothing(codes[0]) and (calls := _entry_points(codes[0])):
+        repairs.append(f"never called {', '.join(calls)}")
+        codes = [code + "".join(f"{name}()\n" for name in calls) for code in codes]
+    elif _does_nothing(codes[0]):
+        flaws.append("it only imports, defines and configures, and computes nothing")
     return Program(tuple(codes), tuple(dict.fromkeys(repairs)), next(iter(flaws), ""))
 
 
@@ -124,16 +132,26 @@ def _uses_jax(program: Program) -> bool:
 
 
 def _is_setting(snippet: Snippet) -> bool:
-    actions = [ast.unparse(node) for node in _body(snippet.readings[0]) if not isinstance(node, _DEFINITIONS)]
-    return bool(actions) and all("config.update(" in line or "os.environ[" in line for line in actions)
+    actions = _actions(snippet.readings[0])
+    return bool(actions) and all(map(_SETTING.match, actions))
+
+
+def _does_nothing(code: str) -> bool:
+    return not syntax_error(code) and all(_SETTING.match(a) or _QUESTION.match(a) for a in _actions(code))
+
+
+def _entry_points(code: str) -> list[str]:
+    """The functions that a test runner or the reader was meant to call."""
+    functions = [node for node in _body(code) if isinstance(node, ast.FunctionDef) and not node.args.args]
+    return [function.name for function in functions if re.match("test|main$|repro", function.name)]
+
+
+def _actions(code: str) -> list[str]:
+    return [ast.unparse(node) for node in _body(code) if not isinstance(node, _DEFINITIONS)]
 
 
 def _body(code: str) -> list[ast.stmt]:
     return [] if syntax_error(code) else ast.parse(code).body
-
-
-def _only(code: str, kinds: tuple[type[ast.stmt], ...]) -> bool:
-    return not syntax_error(code) and all(isinstance(node, kinds) for node in _body(code))
 
 
 def _undefined(code: str) -> set[str]:

@@ -56,10 +56,15 @@ def statement_at(lines: Sequence[str], start: int) -> Statement | None:
         return Statement((lines[start],), None)
     if _OUTPUT.match(first):
         return None
+    depth, pending = 0, ""
     for end in range(start + 1, min(start + MOST_LINES, len(lines)) + 1):
-        text = "\n".join(lines[start:end]).strip()
-        bare = _STRING_OR_COMMENT.sub(lambda found: "(" * 99 if found[1] else "", text).rstrip()
-        if sum(map(bare.count, "([{")) <= sum(map(bare.count, ")]}")) and not bare.endswith("\\"):
+        pending += lines[end - 1] + "\n"
+        bare = _STRING_OR_COMMENT.sub(lambda found: "\0" if found[1] else "", pending).rstrip()
+        if "\0" in bare:  # inside a string of several lines
+            continue
+        depth, pending = depth + sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}")), ""
+        if depth <= 0 and not bare.endswith("\\"):
+            text = "\n".join(lines[start:end]).strip()
             opens_block = bare.endswith(":")
             node = _parse(text, opens_block)
             return Statement(tuple(lines[start:end]), node, opens_block) if node else None
