@@ -1,0 +1,104 @@
+"""What a computation depends on outside its jaxpr: flags, configuration, shardings, donation."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+import jax
+
+from . import dialect, origins, private  # noqa: F401  (dialect fills the table of rules)
+from .capture import Capture
+from .encode import Encoder
+from .hooks import Computation
+
+# Options that name the machine or its files, or that change only what is logged.
+NOT_CONTEXT = re.compile(
+    r"jax_(traceback|log|debug_(log|nans|infs)|(compilation|persistent)_cache|dump|explain|pjrt"
+    r"|disable_jit|transfer_guard)"
+)
+FLAG_PREFIXES = ("XLA_", "TF_", "LIBTPU_", "TPU_", "NCCL_", "CUDA_", "NVIDIA_", "HIP_", "JAX_")
+
+
+def configuration() -> dict[str, Any]:
+    plain = (bool, int, float, str, type(None))
+    values = {name: getattr(value, "value", value) for name, value in jax.config.values.items()}
+    return {name: value for name, value in values.items() if isinstance(value, plain)}
+
+
+class Settings:
+    """Made when JAX has just been imported, to tell later what differs from a plain start."""
+
+    def __init__(self, machine: dict[str, str]) -> None:
+        self._machine = machine
+        self._defaults = {
+            name: value
+            for name, value in configuration().items()
+            if os.environ.get(name.upper()) == machine.get(name.upper())
+        }
+
+    def changes(self) -> dict[str, Any]:
+        options = configuration()
+        config = {
+            name: value
+            for name, value in options.items()
+            if (self._defaults[name] != value if name in self._defaults else name.upper() in os.environ)
+            and not NOT_CONTEXT.match(name)
+        }
+        flags = {
+            name: value
+            for name, value in os.environ.items()
+            if name.startswith(FLAG_PREFIXES) and self._machine.get(name) != value and name.lower() not in options
+        }
+        return {"config": config, "flags": flags}
+
+
+def capture_computation(computation: Computation, encoder: Encoder) -> dict[str, Any]:
+    options = computation.options
+    platforms = list(options["platforms"])
+    capture = Capture(encoder, platforms[0])
+    main = capture.block(computation.jaxpr, (), origins.here(), 0)
+    skip = options.get("num_const_args", 0)
+
+    def shardings(name: str, avals: list[Any], skip: int = 0) -> list[Any]:
+        ranks = [len(getattr(aval, "shape", ())) for aval in avals]
+        return list(map(encoder.sharding, list(options.get(name) or ())[skip:], ranks))
+
+    backend = options.get("backend", options.get("backend_or_name"))
+    exported = bool(getattr(options["lowering_parameters"], "for_export", False))
+    plain = {
+        "input_shardings": shardings("arg_shardings", computation.jaxpr.in_avals, skip),
+        "output_shardings": shardings("result_shardings", computation.jaxpr.out_avals),
+        "donated": [bool(flag) for flag in options["donated_args"]][skip:],
+        "platforms": platforms,
+        "exported": exported,
+        "ahead_of_time": exported or platforms != [_platform(backend)],
+    }
+    replicas = getattr(options["axis_context"], "axis_env", None)
+    if replicas and replicas.names and not options.get("arg_shardings"):
+        main = _under_pmap(capture, main, encoder.add_axis(replicas.names[0], replicas.sizes[0]))
+    tables = {"types": encoder.types, "variables": capture.variables, "origins": list(capture.origins)}
+    return {**plain, **tables, "main": main, "homes": capture.homes, "axes": encoder.axes}
+
+
+def _under_pmap(capture: Capture, body: dict[str, Any], axis: str) -> dict[str, Any]:
+    """An older pmap lowers the jaxpr of one replica. Put the pmap around it again."""
+    encoder = capture.encoder
+
+    def stacked(atom: Any) -> int:
+        plain = encoder.types[atom["type"] if isinstance(atom, dict) else capture.variables[atom]]
+        shape = [encoder.axes[axis][0], *plain["shape"]]
+        return capture.variable(encoder.add_type({**plain, "shape": shape}))
+
+    inputs, results = list(map(stacked, body["inputs"])), list(map(stacked, body["outputs"]))
+    params = {"axis_name": axis, "in_axes": [0] * len(inputs), "out_axes": [0] * len(results)}
+    origin = capture.origins.setdefault(origins.here(), len(capture.origins))
+    equation = {"primitive": "pmap", "operands": inputs, "results": results, "params": params}
+    return {"inputs": inputs, "equations": [{**equation, "blocks": [body], "origin": origin}], "outputs": results}
+
+
+def _platform(backend: Any) -> str | None:
+    """The name under which JAX lowers for this backend: "cuda" for one that calls itself "gpu"."""
+    name = getattr(backend, "platform", backend)
+    return name and private.canonical_platform(name)

@@ -1,0 +1,241 @@
+"""Rules for the primitives whose parameters differ between releases, or hold Python functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+
+from . import private
+from .capture import Site, captures
+
+# What is left of these after all transformations is a call of one jaxpr.
+_CALLS = ["closed_call", "core_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call"]
+_CALLS += ["custom_vjp_call_jaxpr", "custom_vmap_call", "custom_transpose_call"]
+
+
+@captures(*_CALLS)
+def _(site: Site) -> None:
+    names = [name for name in ("call_jaxpr", "fun_jaxpr", "call", "jaxpr") if name in site.params]
+    site.inline(site.params[names[0]], site.operands)
+
+
+@captures("name", "stage")
+def _(site: Site) -> None:
+    site.results = site.operands
+
+
+@captures("jit", "pjit")
+def _(site: Site) -> None:
+    def shardings(name: str, atoms: list[Any]) -> list[Any]:
+        ranks = [len(getattr(atom.aval, "shape", ())) for atom in atoms]
+        return list(map(site.encoder.sharding, site.params[name], ranks))
+
+    given = {"in_shardings": site.equation.invars, "out_shardings": site.equation.outvars}
+    params = {name: shardings(name, atoms) for name, atoms in given.items()}
+    params = {name: value for name, value in params.items() if any(value)}
+    site.add("jit", site.operands, [site.block(site.params["jaxpr"])], **params)
+
+
+@captures("remat2", "checkpoint")
+def _(site: Site) -> None:
+    if site.params["differentiated"] and site.params["prevent_cse"]:
+        site.add_as_it_is()  # it lowers to a barrier, and no public call makes one like it
+        site.before[-1]["params"]["policy"] = None
+    else:
+        site.inline(site.params["jaxpr"], site.operands)
+
+
+@captures("while")
+def _(site: Site) -> None:
+    first = site.params["cond_nconsts"]
+    second = first + site.params["body_nconsts"]
+    test = site.block(site.params["cond_jaxpr"], site.operands[:first])
+    body = site.block(site.params["body_jaxpr"], site.operands[first:second])
+    site.add("while", site.operands[second:], [test, body])
+
+
+@captures("scan")
+def _(site: Site) -> None:
+    constants, carries = private.scan_counts(site.equation)
+    body = site.block(site.params["jaxpr"], site.operands[:constants])
+    params = {name: site.encoder.value(site.params[name]) for name in ("length", "reverse", "unroll")}
+    site.add("scan", site.operands[constants:], [body], carries=carries, **params)
+
+
+@captures("cond")
+def _(site: Site) -> None:
+    index, *operands = site.operands
+    branches = site.params["branches"]
+    for branch, platforms in zip(branches, site.params.get("branches_platforms") or ()):
+        if platforms is None or site.capture.platform in platforms:
+            return site.inline(branch, operands)
+    blocks = [site.block(branch, operands) for branch in branches]
+    site.add("cond", [_selector(site, index, len(branches))], blocks)
+
+
+def _selector(site: Site, index: Any, branches: int) -> Any:
+    """Undo the conversion that `lax.cond` puts before its equation, or the clamp of `lax.switch`."""
+    last = site.before[-1] if site.before else None
+    if last is None or last["results"] != [index]:
+        return index
+    operands = last["operands"]
+    if last["primitive"] == "convert_element_type" and branches == 2:
+        number = operands[0]["type"] if isinstance(operands[0], dict) else site.capture.variables[operands[0]]
+        return operands[0] if site.encoder.types[number]["dtype"] == "bool" else index
+    bounds = [atom["value"] for atom in operands[::2] if isinstance(atom, dict)]
+    is_clamp = last["primitive"] == "clamp" and bounds == [{"scalar": 0}, {"scalar": branches - 1}]
+    return operands[1] if is_clamp else index
+
+
+@captures("custom_linear_solve")
+def _(site: Site) -> None:
+    lengths, jaxprs = site.params["const_lengths"], site.params["jaxprs"]
+    start = lengths.matvec + lengths.vecmat
+    matvec = site.block(jaxprs.matvec, site.operands[: lengths.matvec])
+    solve = site.block(jaxprs.solve, site.operands[start : start + lengths.solve])
+    site.add("custom_linear_solve", site.operands[sum(lengths) :], [matvec, solve])
+
+
+@captures("debug_callback", "debug_print", "pure_callback", "io_callback")
+def _(site: Site) -> None:
+    ordered = site.params.get("ordered") or "Ordered" in type(site.params.get("effect")).__name__
+    site.add(site.equation.primitive.name, site.operands, **({"ordered": True} if ordered else {}))
+
+
+@captures("ffi_call")
+def _(site: Site) -> None:
+    params = site.params
+    attributes = dict(params.get("attributes", ()))
+    for name, value in attributes.items():
+        value = getattr(value, "val", value)
+        plain = site.encoder.value(value)
+        if hasattr(value, "dtype") and not value.shape:  # the width of a scalar is part of the call
+            plain = {"is": "built", "path": f"numpy:{value.dtype.name}", "fields": {"": plain}}
+        attributes[name] = plain
+    site.add(
+        "ffi_call",
+        site.operands,
+        target_name=params["target_name"],
+        has_side_effect=params.get("has_side_effect", False),
+        attributes={"is": "built", "path": "builtins:dict", "fields": attributes},
+        packages=[site.origin.package] if site.origin.package else [],
+    )
+
+
+@captures("random_seed", "random_wrap")
+def _(site: Site) -> None:
+    site.add(site.equation.primitive.name, site.operands)  # the result's dtype names the implementation
+
+
+@captures("sharding_constraint")
+def _(site: Site) -> None:
+    sharding = site.encoder.sharding(site.params["sharding"], len(site.equation.outvars[0].aval.shape))
+    if sharding is None:
+        site.results = site.operands
+    else:
+        site.add("sharding_constraint", site.operands, sharding=sharding)
+
+
+@captures("device_put")
+def _(site: Site) -> None:
+    targets = site.params.get("devices") or [site.params.get("device")]
+    ranks = [len(atom.aval.shape) for atom in site.equation.invars]
+    site.add("device_put", site.operands, devices=list(map(site.encoder.value, targets, ranks)))
+
+
+@captures("shard_map")
+def _(site: Site) -> None:
+    params, encoder = site.params, site.encoder
+    mesh, names = encoder.mesh(params["mesh"]), params["mesh"].axis_names
+
+    def shardings(side: str) -> list[Any]:
+        specs = params.get(f"{side}_specs")
+        if specs is None:
+            by_axis = params[f"{side}_names"]
+            specs = [[parts.get(i, ()) for i in range(max(parts, default=-1) + 1)] for parts in by_axis]
+        return [{"is": "sharding", "mesh": mesh, "spec": encoder.spec(s), "memory": None} for s in specs]
+
+    manual = params.get("newly_manual_axes", params.get("manual_axes"))
+    manual = set(names) - set(params["auto"]) if manual is None else manual
+    site.add(
+        "shard_map",
+        site.operands,
+        [site.block(params["jaxpr"])],
+        mesh=mesh,
+        manual=encoder.axis(manual),
+        in_specs=shardings("in"),
+        out_specs=shardings("out"),
+        check=bool(params.get("check_vma", params.get("check_rep"))),
+    )
+
+
+@captures("xla_pmap")
+def _(site: Site) -> None:
+    params = site.params
+    name = site.encoder.add_axis(params["axis_name"], params["axis_size"])
+    axes = {side: list(params[side]) for side in ("in_axes", "out_axes")}
+    site.add("pmap", site.operands, [site.block(params["call_jaxpr"])], axis_name=name, **axes)
+
+
+@captures("pbroadcast")
+def _(site: Site) -> None:
+    if "source" in site.params:
+        site.add_as_it_is()
+    else:  # an older shard_map's own marker, which it adds again by itself
+        site.results = site.operands
+
+
+@captures("get", "swap", "addupdate")
+def _(site: Site) -> None:
+    """Each index is a constant slice, or takes its start from the next operand."""
+    name = site.equation.primitive.name
+    first = 1 if name == "get" else 2
+    operands, indexers = site.operands[:first], []
+    leaves = site.operands[first:]
+    for indexer in jax.tree_util.tree_unflatten(site.params["tree"], [_Leaf(atom) for atom in leaves]):
+        if not hasattr(indexer, "indices"):
+            return site.add_as_it_is()
+        parts: list[Any] = []
+        for part, whole in zip(indexer.indices, indexer.shape):
+            start = getattr(part, "start", part)
+            if isinstance(start, _Leaf):
+                operands.append(start.atom)
+                start = None
+            size, stride = getattr(part, "size", None), getattr(part, "stride", 1)
+            parts.append(None if (start, size, stride) == (0, whole, 1) else [start, size, stride])
+        indexers.append(parts)
+    site.add(name, operands, indexers=site.encoder.value(indexers))
+
+
+class _Leaf:
+    def __init__(self, atom: Any) -> None:
+        self.atom = atom
+
+
+@captures("pallas_call")
+def _(site: Site) -> None:
+    """The blocks are the kernel, then an index map for each operand and result."""
+    params, encoder = site.params, site.encoder
+    mapping = params["grid_mapping"]
+    scalars = getattr(mapping, "num_index_operands", 0)
+    if scalars or not all(isinstance(size, int) for size in mapping.grid):
+        return site.add_as_it_is()
+    blocks, shapes = [site.block(params["jaxpr"])], []
+    for block in mapping.block_mappings:
+        sizes = [getattr(size, "block_size", size) for size in block.block_shape] if block else None
+        shapes.append(sizes and [size if isinstance(size, int) else None for size in sizes])
+        empty: dict[str, list[Any]] = {"inputs": [], "equations": [], "outputs": []}
+        blocks.append(site.block(block.index_map_jaxpr) if block else empty)
+    refs = private.opened(params["jaxpr"])[0].invars
+    site.add(
+        "pallas_call",
+        site.operands,
+        blocks,
+        grid=list(mapping.grid),
+        block_shapes=shapes,
+        memory_spaces=[encoder.value(getattr(ref.aval, "memory_space", None)) for ref in refs],
+        interpret=encoder.value(params["interpret"]),
+        input_output_aliases=encoder.value(params["input_output_aliases"]),
+        compiler_params=encoder.value(params.get("compiler_params") or None),
+    )

@@ -1,0 +1,49 @@
+"""Tell the user's code from libraries', and describe exceptions."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+_PROBE = os.path.dirname(__file__)
+_STDLIB = sysconfig.get_path("stdlib")
+MESSAGE_KEPT = 20_000
+
+
+@functools.cache
+def owner(path: str) -> str:
+    """Whose file this is: "user", "library", or "internal" for JAX, Python and the probe."""
+    parts = path.split(os.sep)
+    for folder in ("site-packages", "dist-packages"):
+        if folder in parts[:-1]:
+            return "internal" if parts[parts.index(folder) + 1] in ("jax", "jaxlib") else "library"
+    in_checkout_of_jax = os.path.join("jax", "_src", "") in path
+    return "internal" if in_checkout_of_jax or path.startswith((_PROBE, _STDLIB, "<")) else "user"
+
+
+def chain(error: BaseException | None) -> Iterator[BaseException]:
+    """An exception and all that led to it, also where `raise ... from None` hides them."""
+    waiting, seen = [error], set()
+    while waiting:
+        error = waiting.pop()
+        if error is not None and id(error) not in seen:
+            seen.add(id(error))
+            yield error
+            waiting += [error.__context__, error.__cause__]
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """The exception as a plain run would print it, and the function that raised it."""
+    stack = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    stack = [frame for frame in stack if not frame.f_code.co_filename.startswith(_PROBE)]
+    origin = ""
+    if stack:
+        code = stack[-1].f_code
+        module = "__main__" if owner(code.co_filename) == "user" else stack[-1].f_globals.get("__name__")
+        origin = f"{module}:{code.co_name}"
+    message = "\n".join([str(error), *map(str, getattr(error, "__notes__", []))])
+    return {"error": type(error).__name__, "message": message[:MESSAGE_KEPT], "origin": origin}

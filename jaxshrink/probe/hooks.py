@@ -1,0 +1,140 @@
+"""Put a listener around the three steps that every computation takes: lower, compile, run."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+from jax._src import compiler, distributed, pjit
+from jax._src.interpreters import mlir, pxla
+
+
+@dataclass
+class Computation:
+    number: int
+    name: str
+    jaxpr: Any
+    options: dict[str, Any]  # the other arguments of the lowering: shardings, donation, platforms
+    calls: int = 0
+    compiler_options: dict[str, Any] = field(default_factory=dict)
+
+
+class Listener:
+    """Each method is given the step as `proceed`, and returns its result."""
+
+    def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
+        return proceed()
+
+    def compile(self, computation: Computation, backend: Any, proceed: Callable[[], Any]) -> Any:
+        return proceed()
+
+    def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
+        return proceed()
+
+
+_thread = threading.local()
+_listeners: list[Listener] = []
+
+
+@contextlib.contextmanager
+def unheard() -> Iterator[None]:
+    """Keep what JAX does here from the listener: it is our own work, or part of an outer step."""
+    before, _thread.deaf = getattr(_thread, "deaf", False), True
+    try:
+        yield
+    finally:
+        _thread.deaf = before
+
+
+def stop_listening() -> None:
+    _listeners.clear()
+
+
+def install(listener: Listener) -> None:
+    """Patch JAX. Only a computation's first call is heard, until `hear_every_call`."""
+    _listeners.append(listener)
+    # Keyed by id, with the object held so that the id stays its own: modules, then executables.
+    origins: dict[int, tuple[Any, Computation]] = {}
+    numbers = iter(range(1 << 62))
+
+    def origin(product: Any) -> Computation | None:
+        return origins.get(id(product), (None, None))[1]
+
+    @_patch(mlir, "lower_jaxpr_to_module")
+    def _(proceed: Callable[[], Any], name: str, jaxpr: Any, **options: Any) -> Any:
+        computation = Computation(next(numbers), str(name), jaxpr, options)
+        with unheard():  # custom_partitioning lowers from inside a lowering or a compilation
+            result = listener.lower(computation, proceed)
+        origins[id(result.module)] = result.module, computation
+        return result
+
+    @_patch(pxla.MeshComputation, "compile")
+    def _(proceed: Callable[[], Any], lowered: Any, compiler_options: Any = None, **_: Any) -> Any:
+        if computation := origin(lowered._hlo):
+            given = dict(getattr(lowered, "_compiler_options_kvs", ()))
+            computation.compiler_options = {**given, **(compiler_options or {})}
+        return proceed()
+
+    @_patch(compiler, "compile_or_get_cached")
+    def _(proceed: Callable[[], Any], backend: Any, module: Any, *_: Any, **__: Any) -> Any:
+        if not (computation := origin(module)):
+            return proceed()
+        with unheard():
+            executable = listener.compile(computation, backend, proceed)
+        origins[id(executable)] = executable, computation
+        return executable
+
+    @_patch(pxla.ExecuteReplicated, "__call__")
+    def _(proceed: Callable[[], Any], executor: Any, *arguments: Any) -> Any:
+        if not (computation := origin(executor.xla_executable)):
+            return proceed()
+        computation.calls += 1
+        kept = [argument for i, argument in enumerate(arguments) if i in executor.kept_var_idx]
+        kept += getattr(getattr(executor, "mut", None), "in_mut", ())
+        kept = [getattr(getattr(argument, "_refs", None), "_buf", argument) for argument in kept]
+        with unheard():
+            # Dispatch is asynchronous: without the wait, a later computation would get the blame.
+            return listener.run(
+                computation,
+                kept[computation.options.get("num_const_args", 0) :],
+                lambda: jax.block_until_ready(proceed()),
+            )
+
+
+def hear_every_call() -> None:
+    """Turn off the C++ fast paths, which hide every call but the first."""
+    pjit._get_fastpath_data = lambda *_, **__: None
+    pxla.MeshExecutable.create_cpp_call = lambda *_, **__: None
+    if hasattr(jax._src.api, "_PmapFastpathData"):
+        jax._src.api._PmapFastpathData = lambda *_, **__: None
+
+
+def before_joining_other_hosts(action: Callable[[], None]) -> None:
+    real = distributed.State.initialize
+
+    @_patch(distributed.State, "initialize")
+    def _(proceed: Callable[[], Any], *arguments: Any, **keywords: Any) -> Any:
+        if inspect.signature(real).bind(*arguments, **keywords).arguments.get("num_processes") != 1:
+            action()
+        return proceed()
+
+
+def _patch(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    def replace(around: Callable[..., Any]) -> None:
+        real = getattr(owner, name)
+
+        @functools.wraps(real)
+        def patched(*arguments: Any, **keywords: Any) -> Any:
+            if not _listeners or getattr(_thread, "deaf", False):
+                return real(*arguments, **keywords)
+            return around(lambda: real(*arguments, **keywords), *arguments, **keywords)
+
+        setattr(owner, name, patched)
+
+    return replace

@@ -1,0 +1,123 @@
+"""What a worker can find out about a candidate, which hands over its function and arguments.
+
+A candidate for `Types` or `Record` passes each value through `note`, with its variable's number.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.ad_checkpoint import checkpoint_name
+
+from . import private
+from .compare import disagreement
+from .encode import Encoder
+from .evaluate import CannotEvaluate, Evaluator, typed
+
+MOST_DATA = 1 << 30
+# A loop that made-up values keep going for longer is taken to be endless.
+ITERATIONS = 1000
+
+
+class Job:
+    def __init__(self, seconds: float, folder: str, **options: Any) -> None:
+        self.seconds, self.folder, self.options = seconds, folder, options
+
+    def note(self, number: int, value: Any) -> Any:
+        return value
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+
+def trace(function: Any, arguments: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """The function's jaxpr, and the arguments as an evaluator takes them."""
+    jaxpr = jax.make_jaxpr(function)(*arguments)
+    return jaxpr, [typed(argument, aval) for argument, aval in zip(arguments, jaxpr.in_avals)]
+
+
+class Types(Job):
+    """The type that JAX infers for each variable."""
+
+    def note(self, number: int, value: Any) -> Any:
+        self._types[number] = self._encoder.type(private.type_of(value))
+        return value
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        self._encoder = Encoder(rename=False)
+        self._types: dict[int, int] = {}
+        jax.make_jaxpr(function)(*arguments)
+        return {"types": self._encoder.types, "variables": list(self._types.items())}
+
+
+class Recorder(Evaluator):
+    def __init__(self, seconds: float, encoder: Encoder) -> None:
+        super().__init__(seconds)
+        self.values: dict[int, Any] = {}
+        self._encoder, self._room = encoder, MOST_DATA
+
+    def apply(self, equation: Any, operands: list[Any]) -> list[Any]:
+        if equation.primitive.name != "name":
+            return super().apply(equation, operands)
+        number = int(equation.params["name"])
+        if number not in self.values and self._room > 0:
+            self._room -= getattr(operands[0], "nbytes", 0)
+            self.values[number] = self._encoder.array(operands[0])
+        return operands
+
+
+class Record(Job):
+    """The first value of each variable, evaluated one operation at a time."""
+
+    def note(self, number: int, value: Any) -> Any:
+        is_array = type(private.type_of(value)).__name__ in ("ShapedArray", "ConcreteArray")
+        return checkpoint_name(value, str(number)) if is_array else value
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        recorder = Recorder(self.seconds, Encoder(self.folder, MOST_DATA))
+        try:
+            recorder.evaluate(*trace(function, arguments))
+        except CannotEvaluate:
+            pass  # what was reached is still of use
+        return list(recorder.values.items())
+
+
+class Ends(Job):
+    """Whether every loop ends."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        Evaluator(self.seconds, ITERATIONS).evaluate(*trace(function, arguments))
+        return True
+
+
+class Results(Job):
+    """The compiled function's results."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        encoder = Encoder(self.folder, MOST_DATA)
+        return [encoder.array(result) for result in jax.tree_util.tree_leaves(function(*arguments))]
+
+
+class Compare(Job):
+    """How the compiled function's results are wrong, if they are. `expected` names .npy files."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        jaxpr, given = trace(function, arguments)
+        expected = self.options.get("expected")
+        expected = expected and [np.load(os.path.join(os.getcwd(), name)) for name in expected]
+        results = jax.tree_util.tree_leaves(jax.block_until_ready(function(*arguments)))
+        return disagreement(jaxpr, given, results, self.seconds, expected)
+
+
+class StableHlo(Job):
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        return function.lower(*arguments).as_text()
+
+
+JOBS: dict[str, type[Job]] = {
+    job.__name__.lower(): job for job in (Types, Record, Ends, Results, Compare, StableHlo)
+}

@@ -1,0 +1,111 @@
+"""Run the user's program as `python failing.py` would, and keep a journal of what JAX does."""
+
+from __future__ import annotations
+
+import importlib.abc
+import importlib.util
+import json
+import os
+import resource
+import runpy
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from . import frames
+
+
+class Journal:
+    """One JSON object a line, written at once, so that a crash loses nothing."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._file = os.open(os.path.join(folder, "journal"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self._process = os.getpid()
+        self._errors: list[BaseException] = []
+
+    def write(self, event: str, **details: Any) -> None:
+        if os.getpid() == self._process:  # a forked child has no part in it
+            os.write(self._file, json.dumps({"event": event, **details}).encode() + b"\n")
+
+    def step_failed(self, error: BaseException, **step: Any) -> None:
+        self._errors.append(error)
+        self.write("error", **step, **frames.describe(error))
+
+    def program_failed(self, error: BaseException) -> None:
+        causes = list(frames.chain(error))
+        self.write(
+            "end",
+            **frames.describe(error),
+            caused_by=[i for i, known in enumerate(self._errors) if any(known is c for c in causes)],
+            chain=[type(cause).__name__ for cause in causes],
+            missing=getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None,
+            had_children=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0,
+        )
+
+
+class AfterImport(importlib.abc.MetaPathFinder):
+    """Calls `action` once JAX is imported. Not before: scripts set its variables first."""
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+        self._searching = threading.local()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != "jax" or getattr(self._searching, "now", False):
+            return None
+        self._searching.now = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._searching.now = False
+        if spec is not None and spec.loader is not None:
+            execute = spec.loader.exec_module
+
+            def execute_then_act(module: Any) -> None:
+                execute(module)
+                sys.meta_path.remove(self)
+                self._action()
+
+            spec.loader.exec_module = execute_then_act
+        return spec
+
+
+def main(folder: str, script: str, module: bool, home: str, args: list[str], flags: list[str], **watch: Any) -> None:
+    """`flags` names the environment variables that belong to the program, and not to the machine."""
+    journal = Journal(folder)
+    machine = {name: value for name, value in os.environ.items() if name not in flags}
+
+    def start_watching() -> None:
+        from .watcher import watch_jax
+
+        watch_jax(journal, machine, **watch)
+
+    sys.meta_path.insert(0, AfterImport(start_watching))
+    sys.argv = [script, *args]
+    sys.path.insert(0, home)
+    try:
+        if module:
+            runpy.run_module(script, run_name="__main__", alter_sys=True)
+        else:
+            run_as_main(script)
+    except SystemExit as error:
+        journal.program_failed(error)
+        raise
+    except BaseException as error:
+        journal.program_failed(error)
+        traceback.print_exc(file=sys.__stderr__)
+        sys.exit(1)
+
+
+def run_as_main(script: str) -> None:
+    """Unlike `runpy.run_path`, this leaves `__main__` in place for threads and exit handlers."""
+    path = os.path.abspath(script)
+    main: Any = type(sys)("__main__")
+    main.__file__ = path
+    sys.modules["__main__"] = main
+    with open(path, "rb") as file:
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    exec(code, main.__dict__)

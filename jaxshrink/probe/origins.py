@@ -1,0 +1,50 @@
+"""Where in the user's code and in libraries an equation was made."""
+
+from __future__ import annotations
+
+import re
+import sys
+import traceback
+from typing import Any, NamedTuple
+
+from .frames import owner
+
+
+class Origin(NamedTuple):
+    user: tuple[str, int, str] | None = None  # file, line, function
+    library: tuple[str, int, str] | None = None
+    backward: bool = False
+
+    @property
+    def package(self) -> str | None:
+        return self.library and re.split(r"-packages/", self.library[0])[-1].split("/")[0].removesuffix(".py")
+
+
+def here() -> Origin:
+    """The origin of what is being done right now."""
+    found: dict[str, Any] = {}
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        code = frame.f_code
+        found.setdefault(owner(code.co_filename), (code.co_filename, line, code.co_name))
+        if "user" in found:
+            break
+    return Origin(found.get("user"), found.get("library"))
+
+
+def origin_of(equation: Any, outer: Origin) -> Origin:
+    """Frames outside the innermost trace come from `outer`: JAX reuses a trace for later callers."""
+    found: dict[str, Any] = {}
+    stack = equation.source_info.traceback
+    for code, instruction in zip(*stack.raw_frames()) if stack else ():
+        whose = owner(code.co_filename)
+        if whose == "internal":
+            if code.co_name.startswith("trace_to_") and "nounits" not in code.co_name:
+                break
+        elif whose not in found:
+            found[whose] = code.co_filename, stack.code_addr2line(code, instruction), code.co_name
+            if whose == "user":
+                break
+    scopes = equation.source_info.name_stack.stack
+    backward = outer.backward or any(scope.name == "transpose" for scope in scopes)
+    library = found.get("library", None if "user" in found else outer.library)
+    return Origin(found.get("user", outer.user), library, backward)

@@ -1,0 +1,100 @@
+"""What the probe needs of JAX's private data, in one spelling for all releases."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax._src import core, dtypes, xla_bridge
+
+Primitive = core.Primitive
+Effect = core.Effect
+canonical_platform = xla_bridge.canonicalize_platform
+
+
+def is_jaxpr(value: Any) -> bool:
+    return hasattr(value, "eqns")
+
+
+def opened(jaxpr: Any) -> tuple[Any, list[Any]]:
+    """A jaxpr and its constants, whether it is closed or not."""
+    return getattr(jaxpr, "jaxpr", jaxpr), list(getattr(jaxpr, "consts", ()))
+
+
+def is_literal(atom: Any) -> bool:
+    return isinstance(atom, core.Literal)
+
+
+def inner_jaxprs(equation: Any) -> Iterator[Any]:
+    for value in equation.params.values():
+        yield from filter(is_jaxpr, value if isinstance(value, (tuple, list)) else [value])
+
+
+def count_equations(jaxpr: Any) -> int:
+    """Nested equations count, and `jit` wrappers do not."""
+    return sum(
+        (equation.primitive.name not in ("jit", "pjit")) + sum(map(count_equations, inner_jaxprs(equation)))
+        for equation in jaxpr.eqns
+    )
+
+
+def scan_counts(equation: Any) -> tuple[int, int]:
+    """How many of a scan's operands are constants, and how many are carried."""
+    if "ft_in" in equation.params:
+        constants, carries, _ = equation.params["ft_in"].unpack()
+        return len(list(constants)), len(list(carries))
+    return equation.params["num_consts"], equation.params["num_carry"]
+
+
+def type_of(value: Any) -> Any:
+    return jax.typeof(value) if hasattr(jax, "typeof") else core.get_aval(value)
+
+
+def is_key(dtype: Any) -> bool:
+    return bool(dtypes.issubdtype(dtype, dtypes.prng_key))
+
+
+def key_implementation(dtype: Any) -> str:
+    return str(dtype._impl.name)
+
+
+def to_host(value: Any) -> Any:
+    """A numpy array of a dtype that numpy can save: keys become their data, bfloat16 float32."""
+    if is_key(getattr(value, "dtype", np.bool_)):
+        value = jax.random.key_data(value)
+    array = np.asarray(value)
+    if array.dtype == jax.dtypes.float0:
+        return np.zeros(array.shape, bool)
+    if array.dtype.type.__module__ != "numpy":
+        return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
+    return array
+
+
+def bind(equation: Any, operands: list[Any], **changes: Any) -> list[Any]:
+    """Evaluate one equation."""
+    prepared = equation.primitive.get_bind_params({**equation.params, **changes})
+    functions, params = prepared if isinstance(prepared, tuple) else ((), prepared)
+    results = equation.primitive.bind(*functions, *operands, **params)
+    return list(results) if equation.primitive.multiple_results else [results]
+
+
+def tiling(sharding: Any, rank: int) -> list[int]:
+    """Into how many parts any sharding cuts each axis."""
+    hlo = sharding._to_xla_hlo_sharding(rank)
+    return [1] * rank if hlo.is_replicated() else list(hlo.tile_assignment_dimensions())[:rank]
+
+
+def as_given(sharding: Any) -> Any:
+    """The sharding as the user wrote it, where JAX has converted it but remembers."""
+    return getattr(sharding, "_original_sharding", sharding)
+
+
+@contextlib.contextmanager
+def configured(**options: bool) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for name, value in options.items():
+            stack.enter_context(getattr(jax._src.config, name)(value))
+        yield

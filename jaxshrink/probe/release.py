@@ -1,0 +1,68 @@
+"""Describe this JAX to the driver, without starting a backend."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import inspect
+import platform
+import re
+import warnings
+from typing import Any
+
+import jax
+
+from .encode import Encoder
+
+MODULES = ["jax", "jax.lax", "jax.lax.linalg", "jax.random", "jax.sharding", "jax.debug"]
+MODULES += ["jax.ffi", "jax.extend.ffi", "jax.export", "jax.ref"]
+PINNED = re.compile(r"jax|jaxlib|numpy|scipy|libtpu.*|jax[-_](cuda|rocm|metal|mps|neuron).*", re.IGNORECASE)
+
+
+def describe() -> dict[str, Any]:
+    return {
+        "jax": jax.__version__,
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "packages": _packages(),
+        "names": dict(pair for module in MODULES for pair in _names(module)),
+    }
+
+
+def _packages() -> dict[str, str]:
+    """JAX, the numerical packages under it, and any backend plugin."""
+    found = {}
+    for package in importlib.metadata.distributions():
+        name = package.metadata["Name"] or ""
+        if PINNED.fullmatch(name) or any(point.group == "jax_plugins" for point in package.entry_points):
+            found.setdefault(name.lower(), package.version)
+    return dict(sorted(found.items()))
+
+
+def _names(module_name: str) -> list[tuple[str, Any]]:
+    """Each public name, with a function's parameters: [name, keyword only] and then any default."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            module = importlib.import_module(module_name)
+    except ImportError:
+        return []
+    public = [(name, value) for name, value in vars(module).items() if not name.startswith("_")]
+    return [(f"{module_name}.{name}", _parameters(value)) for name, value in public]
+
+
+def _parameters(function: Any) -> list[list[Any]]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    encode = Encoder().value
+    return [
+        [p.name, p.kind == p.KEYWORD_ONLY, *([] if p.default is p.empty else [_default(p.default, encode)])]
+        for p in parameters
+        if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+
+
+def _default(value: Any, encode: Any) -> Any:
+    return None if callable(value) else encode(value)

@@ -1,0 +1,106 @@
+"""The listener of an observed program: it records each computation, and each step that fails."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import hooks
+from .context import Settings, capture_computation
+from .encode import Encoder
+from .hooks import Computation
+from .observer import Journal
+from .steps import Marker
+
+SMALL_ARRAY = 64 << 10  # constants up to this size are recorded at once; a model's weights are not
+MOST_DATA = 1 << 30  # of one call's real arguments
+RECURSION = 10_000
+
+
+class Watcher(hooks.Listener):
+    """`wanted` names the calls whose real arguments are saved, as [computation or None, call]."""
+
+    def __init__(self, journal: Journal, machine: dict[str, str], wanted: list[list[Any]]) -> None:
+        self.journal, self._wanted = journal, wanted
+        self._marker = Marker(os.path.join(journal.folder, "step"))
+        self._settings = Settings(machine)
+        self._changes: dict[str, Any] = {}
+        self._backend_noted = False
+
+    def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
+        wanted = any(number == computation.number for number, _ in self._wanted)
+        self.save(computation, MOST_DATA if wanted else SMALL_ARRAY)
+        return self._step("lower", computation, proceed)
+
+    def compile(self, computation: Computation, backend: Any, proceed: Callable[[], Any]) -> Any:
+        if not self._backend_noted:
+            self._backend_noted = True
+            device = backend.devices()[0].device_kind
+            self.journal.write("backend", platform=backend.platform, device=device)
+        if computation.compiler_options:
+            options = Encoder().value(list(computation.compiler_options.items()))
+            self.journal.write("options", computation=computation.number, options=options)
+        return self._step("compile", computation, proceed)
+
+    def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
+        if any(n in (None, computation.number) and call == computation.calls for n, call in self._wanted):
+            self.save_arguments(computation, arguments)
+        return self._step("run", computation, proceed)
+
+    def note_settings(self) -> dict[str, Any]:
+        changes = self._settings.changes()
+        if changes != self._changes:
+            self._changes = changes
+            self.journal.write("settings", **changes)
+        return changes
+
+    def save(self, computation: Computation, array_bytes: int) -> None:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, RECURSION))
+        try:
+            plain = capture_computation(computation, Encoder(self.journal.folder, array_bytes))
+            text = json.dumps({**plain, **self.note_settings()})
+        except Exception as error:  # a fault of ours must not become the program's
+            text = json.dumps({"unreadable": f"{type(error).__name__}: {error}"})
+        finally:
+            sys.setrecursionlimit(limit)
+        with open(os.path.join(self.journal.folder, f"{computation.number}.json"), "w") as file:
+            file.write(text)
+
+    def save_arguments(self, computation: Computation, arguments: Sequence[Any]) -> None:
+        size = sum(getattr(argument, "nbytes", 0) for argument in arguments)
+        if size <= MOST_DATA:
+            encoder = Encoder(self.journal.folder, MOST_DATA)
+            values = [encoder.array(argument) for argument in arguments]
+            self.journal.write("arguments", computation=computation.number, values=values)
+
+    def _step(self, phase: str, computation: Computation, proceed: Callable[[], Any]) -> Any:
+        with self._marker.step(phase, computation.number, computation.calls):
+            try:
+                return proceed()
+            except Exception as error:
+                step = {"phase": phase, "computation": computation.number, "call": computation.calls}
+                self.journal.step_failed(error, **step)
+                raise
+
+
+def watch_jax(
+    journal: Journal, machine: dict[str, str], every_call: bool, audit: bool, wanted: list[list[Any]]
+) -> None:
+    def refuse() -> None:
+        journal.write("multi-host")
+        os._exit(1)
+
+    kind = Watcher
+    if audit:
+        from .auditor import Auditor
+
+        kind = Auditor
+    hooks.install(kind(journal, machine, wanted))
+    hooks.before_joining_other_hosts(refuse)
+    os.register_at_fork(after_in_child=hooks.stop_listening)
+    if every_call:
+        hooks.hear_every_call()
