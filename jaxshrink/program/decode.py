@@ -1,0 +1,114 @@
+"""Read the plain data that the probe writes."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxshrink.program.context import DEVICE_COUNT_FLAG, Axis, Context, Style
+from jaxshrink.program.model import Argument, Atom, Block, Const, Equation, Frame, Home, Origin, Program, Type, Var
+from jaxshrink.program.params import BlockParam, Built, Dtype, Named, Opaque, Sharding
+from jaxshrink.program.values import ZEROS, Fill, Value, value_of
+
+Plain = Mapping[str, Any]
+
+
+def decode_param(plain: Any) -> Any:
+    if isinstance(plain, list):
+        return tuple(map(decode_param, plain))
+    if not isinstance(plain, dict):
+        return plain
+    match plain["is"]:
+        case "dtype":
+            return Dtype(plain["name"])
+        case "named":
+            return Named(plain["path"])
+        case "built":
+            return Built(plain["path"], tuple((k, decode_param(v)) for k, v in plain["fields"].items()))
+        case "sharding":
+            return Sharding(tuple(plain["mesh"]), decode_param(plain["spec"]), plain["memory"])
+        case "block":
+            return BlockParam(plain["index"], plain["closed"])
+        case "complex":
+            return complex(*plain["parts"])
+    return Opaque(plain["what"])
+
+
+def decode_type(plain: Plain) -> Type:
+    sharding = decode_param(plain.get("sharding"))
+    return Type(tuple(plain["shape"]), plain["dtype"], plain.get("weak", False), "ref" in plain, sharding)
+
+
+def decode_value(plain: Plain | None) -> Value:
+    """An array that was too large to record is made up."""
+    if plain is None:
+        return ZEROS
+    return Fill(decode_param(plain["scalar"])) if "scalar" in plain else value_of(np.load(plain["file"]))
+
+
+def decode_origin(plain: Sequence[Any]) -> Origin:
+    user, library, backward = plain
+    return Origin(user and Frame(*user), library and Frame(*library), backward)
+
+
+def decode_context(plain: Plain) -> Context:
+    """The number of CPU devices follows from the program, so only the need to set it is kept."""
+    config, flags = dict(plain["config"]), dict(plain["flags"])
+    xla = flags.pop("XLA_FLAGS", "").split()
+    xla += [DEVICE_COUNT_FLAG] if config.pop("jax_num_cpu_devices", 0) > 1 else []
+    xla = [DEVICE_COUNT_FLAG if flag.startswith(DEVICE_COUNT_FLAG) else flag for flag in xla]
+    return Context(
+        config=tuple(sorted(config.items())),
+        flags=(*sorted(flags.items()), *(("XLA_FLAGS", flag) for flag in dict.fromkeys(xla))),
+        axes={name: Axis(size, kind == "Explicit") for name, (size, kind) in plain.get("axes", {}).items()},
+    )
+
+
+def decode_program(plain: Plain) -> Program:
+    types = list(map(decode_type, plain["types"]))
+    variables = [Var(number, types[index]) for number, index in enumerate(plain["variables"])]
+    origins = list(map(decode_origin, plain["origins"]))
+    ids = itertools.count(len(variables))
+    files: dict[tuple[int, str], Const] = {}
+
+    def atom(item: Any) -> Atom:
+        if isinstance(item, int):
+            return variables[item]
+        key = item["type"], (item["value"] or {}).get("file", "")
+        if key not in files or not key[1]:
+            files[key] = Const(types[item["type"]], decode_value(item["value"]))
+        return files[key]
+
+    def equation(item: Plain) -> Equation:
+        return Equation(
+            next(ids),
+            item["primitive"],
+            tuple(map(atom, item["operands"])),
+            tuple(variables[number] for number in item["results"]),
+            {name: decode_param(value) for name, value in item["params"].items()},
+            tuple(map(block, item["blocks"])),
+            origins[item["origin"]],
+        )
+
+    def block(item: Plain) -> Block:
+        inputs = tuple(variables[number] for number in item["inputs"])
+        return Block(inputs, tuple(map(equation, item["equations"])), tuple(map(atom, item["outputs"])))
+
+    main = block(plain["main"])
+    shardings, donated = dict(enumerate(plain["input_shardings"])), dict(enumerate(plain["donated"]))
+    arguments = {
+        var.id: Argument(ZEROS, var.type.sharding or decode_param(shardings.get(i)), donated.get(i, False))
+        for i, var in enumerate(main.inputs)
+    }
+    only_pmap = [equation.primitive for equation in main.equations] == ["pmap"]
+    return Program(
+        main,
+        arguments,
+        next(ids),
+        output_shardings=decode_param(plain["output_shardings"]),
+        context=replace(decode_context(plain), exported=plain["exported"]),
+        homes={name: Home(*home) for name, home in plain["homes"].items()},
+        style=Style.EAGER if only_pmap else Style.PLAIN,
+    )
