@@ -1,0 +1,124 @@
+"""The driver's end of one fork server and its warm worker."""
+
+import contextlib
+import json
+import os
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jaxshrink.failure import Failure, crashed, raised
+from jaxshrink.oracle.machine import Machine, Step, read_step
+from jaxshrink.oracle.source import Outcome
+from jaxshrink.processes import Child, Limit
+
+# JAX keeps what it has compiled, so a worker is replaced before that adds up.
+MOST_JOBS = 300
+
+
+class Worker:
+    """Without `fork` there is no server, and the interpreter itself does the work."""
+
+    def __init__(self, machine: Machine, folder: Path, fork: bool, tick: Callable[[], None]) -> None:
+        self._machine, self._marker, self._tick = machine, folder / f"step-{id(self)}", tick
+        requests, self._requests = os.pipe()
+        self._replies, replies = os.pipe()
+        settings = {"requests": requests, "replies": replies, "marker": str(self._marker), "fork": fork}
+        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **machine.without_flags}
+        env["JAX_TRACEBACK_FILTERING"] = "off"  # or the frame that raised is hidden
+        command = machine.probe("worker", **settings)
+        self._child = Child(command, cwd=folder, env=env, pass_fds=[requests, replies])
+        os.close(requests)
+        os.close(replies)
+        self._unread = b""
+        self._jobs = 0
+        self.startup: list[str] | None = None  # that of the sources which this worker has run
+        self.alive = True
+
+    def ask(self, request: dict[str, Any], seconds: float, hang_after: float | None = None) -> Outcome:
+        self._send(request)
+        reply = self._receive(lambda: None)
+        started, worker = time.monotonic(), reply.get("worker")
+        limit: Limit | None = None
+        hung: Step | None = None
+
+        def enforce_limits() -> None:
+            nonlocal limit, hung
+            if limit or not worker:
+                return
+            if hang_after and (step := read_step(self._marker)) and step.seconds > hang_after:
+                limit, hung = "time", step
+            elif time.monotonic() - started > seconds:
+                limit = "time"
+            elif self._child.uses_more_than(self._machine.memory):
+                limit = "memory"
+            if limit:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(worker, signal.SIGKILL)
+
+        step = None
+        if worker:
+            reply = self._receive(enforce_limits)
+            step = read_step(self._marker)
+        self._jobs += 1
+        elapsed, output = time.monotonic() - started, self._child.take_output()
+        if limit and "ended" not in reply:  # it answered just before it was killed
+            reply = self._receive(lambda: None)
+        if "ended" not in reply:
+            failure = raised(**reply["raised"]) if "raised" in reply else None
+            if self._jobs >= MOST_JOBS:
+                self.retire()
+            return Outcome(failure, None, elapsed, reply.get("equations", 0), reply.get("value"), output)
+        self.startup, self._jobs = None, 0
+        if hung:
+            return Outcome(Failure("hang", hung.phase, "hang"), None, elapsed, output=output)
+        if limit or reply["ended"] == -signal.SIGKILL:  # if not by us, then by the system, for memory
+            return Outcome(None, limit or "memory", elapsed, output=output)
+        return Outcome(_ending(reply["ended"], step, output), None, elapsed, output=output)
+
+    def retire(self) -> None:
+        """End a worker that has started a backend. The next one has none, and holds no device."""
+        if self.startup is not None and self.alive:
+            self._send({"job": "retire"})
+            self._receive(lambda: None, tick=False)
+            self.startup, self._jobs = None, 0
+
+    def close(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._child.close()
+            os.close(self._requests)
+            os.close(self._replies)
+
+    def _send(self, request: dict[str, Any]) -> None:
+        with contextlib.suppress(BrokenPipeError):  # `_receive` will tell how it ended
+            os.write(self._requests, json.dumps(request).encode() + b"\n")
+
+    def _receive(self, watch: Callable[[], None], tick: bool = True) -> dict[str, Any]:
+        while b"\n" not in self._unread:
+            if self._child.pump(self._replies):
+                data = os.read(self._replies, 1 << 20)
+                self._unread += data
+                if data:
+                    continue
+            if (status := self._child.status) is not None:
+                self.close()
+                return {"ended": status}
+            try:
+                watch()
+                if tick:
+                    self._tick()
+            except BaseException:
+                self.close()
+                raise
+        line, self._unread = self._unread.split(b"\n", 1)
+        return dict(json.loads(line))
+
+
+def _ending(status: int, step: Step | None, output: str) -> Failure | None:
+    phase = step.phase if step else "trace"
+    if status < 0:
+        return crashed(phase, -status, output)
+    return Failure("exit", phase, f"exit status {status}") if status else None
