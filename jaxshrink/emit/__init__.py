@@ -1,0 +1,10 @@
+"""Program in, Python source out, in the spellings of a given release."""
+
+from jaxshrink.emit import arithmetic, control, effects, indexing, keys, linalg, pallas, sharding  # noqa: F401
+from jaxshrink.emit.expr import Unprintable
+from jaxshrink.emit.layout import formatted
+from jaxshrink.emit.module import Ending, Module, emit, unprintable
+from jaxshrink.emit.release import Release
+from jaxshrink.emit.rules import has_public_form
+
+__all__ = ["Ending", "Module", "Release", "Unprintable", "emit", "formatted", "has_public_form", "unprintable"]

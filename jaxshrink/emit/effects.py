@@ -1,0 +1,39 @@
+"""Rules for callbacks, which get a stand-in with the same types and ordering, and for foreign calls."""
+
+from dataclasses import replace
+from typing import Any
+
+from jaxshrink.emit.expr import Expr, call, dtype, function_of, pack
+from jaxshrink.emit.rules import Site, only_if, prints, shape_and_dtype
+from jaxshrink.program import Built
+
+
+@prints("debug_callback")
+def _(at: Site, *operands: Expr, **ordering: bool) -> Expr:
+    return call("jax.debug.callback", Expr("print"), *operands, **ordering)
+
+
+@prints("debug_print")
+def _(at: Site, *operands: Expr, **ordering: bool) -> Expr:
+    return call("jax.debug.print", Expr(f'"{" ".join("{}" for _ in operands)}"'), *operands, **ordering)
+
+
+@prints("pure_callback", "io_callback")
+def _(at: Site, *operands: Expr, **ordering: bool) -> Expr:
+    types = [var.type for var in at.equation.results]
+    zeros = [call("np.zeros", type.shape, dtype(type.dtype)) for type in types]
+    function = "io_callback" if at.equation.primitive == "io_callback" else "jax.pure_callback"
+    return call(function, function_of(["*_"], pack(zeros)), _result_types(at), *operands, **ordering)
+
+
+@prints("ffi_call")
+def _(at: Site, *operands: Expr, target_name: str, attributes: Built, packages: Any, **params: Any) -> Expr:
+    """The package that made the call registers its target when it is imported."""
+    only_if(at.release.has("jax.ffi.ffi_call"))
+    function = at.release.call("jax.ffi.ffi_call", target_name, _result_types(at), **params)
+    function = replace(function, imports=function.imports | {f"import {package}" for package in packages})
+    return function(*operands, **dict(attributes.fields))
+
+
+def _result_types(at: Site) -> Any:
+    return pack([shape_and_dtype(var.type) for var in at.equation.results])

@@ -1,0 +1,135 @@
+"""Rules for slices, gathers, scatters and mutable references."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxshrink.emit.expr import Expr, call, imported
+from jaxshrink.emit.rules import Site, only_if, prints
+from jaxshrink.program import Atom, Built, Const, Data, Fill, Named, Style, Var
+
+SCATTERS = {"scatter": "set", "scatter-add": "add", "scatter-sub": "subtract", "scatter-mul": "mul"}
+SCATTERS |= {"scatter-min": "min", "scatter-max": "max"}
+MODES = {"CLIP": "clip", "FILL_OR_DROP": "fill", "PROMISE_IN_BOUNDS": "promise_in_bounds"}
+EVERYTHING = Expr(":")
+
+
+def _range(start: int, stop: int, stride: int, size: int) -> Expr:
+    return Expr(f"{start or ''}:{stop if stop != size else ''}" + (f":{stride}" if stride != 1 else ""))
+
+
+def _trimmed(parts: list[Expr]) -> list[Expr]:
+    while len(parts) > 1 and parts[-1] == EVERYTHING:
+        parts.pop()
+    return parts
+
+
+def _known(atom: Atom) -> list[int] | None:
+    """The elements of a constant index, if none of them is negative."""
+    if not isinstance(atom, Const) or not isinstance(atom.value, Fill | Data) or atom.type.size > 16:
+        return None
+    value = atom.value.array if isinstance(atom.value, Data) else np.full(atom.type.shape, atom.value.scalar)
+    return value.astype(int).ravel().tolist() if (value >= 0).all() else None
+
+
+@prints("slice", style=Style.OPERATORS)
+def _(at: Site, x: Expr, *, start_indices: Any, limit_indices: Any, strides: Any = None) -> Expr:
+    only_if(start_indices and isinstance(at.equation.operands[0], Var) and not set(strides or ()) - {1})
+    return x[_trimmed([_range(a, b, 1, n) for a, b, n in zip(start_indices, limit_indices, at.operand.shape)])]
+
+
+@prints("slice")
+def _(at: Site, x: Expr, *, start_indices: Any, limit_indices: Any, strides: Any = None) -> Expr:
+    return call("lax.slice", x, start_indices, limit_indices, *([strides] if set(strides or ()) - {1} else []))
+
+
+@prints("pad")
+def _(at: Site, x: Expr, value: Expr, *, padding_config: Any) -> Expr:
+    return call("lax.pad", x, value, list(padding_config))
+
+
+@prints("dynamic_slice", "dynamic_update_slice")
+def _(at: Site, *operands: Expr, **sizes: Any) -> Expr:
+    """The public functions wrap a negative index around, where the primitives clamp it."""
+    function, first = f"lax.{at.equation.primitive}", 1 if sizes else 2
+    never_negative = all(_known(i) or i.type.dtype.startswith("uint") for i in at.equation.operands[first:])
+    wrapping = {} if never_negative else {"allow_negative_indices": False}
+    return at.release.call(function, *operands[:first], operands[first:], **sizes, **wrapping)
+
+
+def _numbers(numbers: Built) -> Expr:
+    values = [value for _, value in numbers.fields]
+    return imported(numbers.path)(*(values if any(values[3:]) else values[:3]))
+
+
+def _mode(mode: Named | None, default: str) -> Any:
+    return None if mode is None or mode.last == default else MODES.get(mode.last, mode)
+
+
+@prints("gather")
+def _(at: Site, x: Expr, indices: Expr, *, dimension_numbers: Built, mode: Any = None, **params: Any) -> Expr:
+    if params.get("fill_value") != params.get("fill_value"):  # NaN is the default
+        del params["fill_value"]
+    mode = _mode(mode, "PROMISE_IN_BOUNDS")
+    return at.release.call("lax.gather", x, indices, _numbers(dimension_numbers), mode=mode, **params)
+
+
+@prints(*SCATTERS, style=Style.INDEXING)
+def _(at: Site, x: Expr, indices: Expr, updates: Expr, *, dimension_numbers: Built, **_: Any) -> Expr:
+    """One whole row or element, at a constant index."""
+    operand, index, update = at.equation.operands
+    position = _known(index) if len(index.type.shape) == 1 else None
+    leading = tuple(range(len(position or ())))
+    only_if(position and isinstance(operand, Var) and update.type.shape == operand.type.shape[len(leading) :])
+    only_if(dimension_numbers["inserted_window_dims"] == dimension_numbers["scatter_dims_to_operand_dims"] == leading)
+    only_if(at.equation.primitive != "scatter" or not at.equation.blocks)
+    return x.dot("at")[position].dot(SCATTERS[at.equation.primitive])(updates)
+
+
+@prints(*SCATTERS)
+def _(at: Site, *operands: Expr, dimension_numbers: Built, mode: Any = None, **params: Any) -> Expr:
+    params.pop("update_consts", None)
+    only_if(not params.pop("update_jaxpr", None) or at.equation.primitive != "scatter")
+    function = f"lax.{at.equation.primitive.replace('-', '_')}"
+    mode = _mode(mode, "FILL_OR_DROP")
+    return at.release.call(function, *operands, _numbers(dimension_numbers), mode=mode, **params)
+
+
+@prints("get", "swap", "addupdate")
+def _(at: Site, ref: Expr, *operands: Expr, indexers: Any) -> Expr:
+    reads_only = at.equation.primitive == "get"
+    starts = iter(operands[0 if reads_only else 1 :])
+
+    def part(index: Any) -> Expr:
+        if index is None:
+            return EVERYTHING
+        start, size, stride = index
+        if size is None:
+            return next(starts) if start is None else Expr(str(start))
+        if start is None:
+            return call("pl.ds", next(starts), size, *([stride] if stride != 1 else []))
+        return _range(start, start + size * stride, stride, -1)
+
+    indices = [_trimmed([part(index) for index in indexer]) or [Expr("...")] for indexer in indexers]
+    *views, last = indices or [[Expr("...")]]
+    for view in views:
+        ref = ref.dot("at")[view]
+    if reads_only:
+        return ref[last]
+    old_value_used = any(at.printer.times_used(var) for var in at.equation.results)
+    if at.equation.primitive == "swap" and not old_value_used and not at.printer.notes:
+        target = ref[last]
+        return Expr(f"{target.text} = {operands[0].text}", imports=target.imports | operands[0].imports)
+    index = imported("numpy:s_")[last]
+    function = f"jax.ref.{at.equation.primitive}"
+    return call(function if at.release.has(function) else f"pl.{at.equation.primitive}", ref, index, operands[0])
+
+
+@prints("new_ref")
+def _(at: Site, x: Expr, **_: Any) -> Expr:
+    return at.release.call("jax.new_ref", x)
+
+
+@prints("freeze")
+def _(at: Site, ref: Expr) -> Expr:
+    return at.release.call("jax.ref.freeze", ref)

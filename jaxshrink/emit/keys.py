@@ -1,0 +1,67 @@
+"""Rules for typed PRNG keys."""
+
+from typing import Any
+
+from jaxshrink.emit.expr import Expr, call, dtype, function_of, key_call, name
+from jaxshrink.emit.rules import Site, only_if, prints
+
+
+def _for_each_key(at: Site, function: str, operands: list[Expr], *rest: Any) -> Expr:
+    """The primitives take arrays of keys, and the functions only one."""
+    if not at.operand.shape:
+        return call(function, *operands, *rest)
+    mapped = function_of(["key"], call(function, Expr("key"), *rest)) if rest else name(function)
+    for _ in at.operand.shape:
+        mapped = call("jax.vmap", mapped)
+    return mapped(*operands)
+
+
+@prints("random_seed")
+def _(at: Site, seed: Expr) -> Expr:
+    if not at.operand.shape:
+        return key_call("jax.random.key", at.result.dtype, seed)
+    maker = function_of(["seed"], key_call("jax.random.key", at.result.dtype, Expr("seed")))
+    for _ in at.operand.shape:
+        maker = call("jax.vmap", maker)
+    return maker(seed)
+
+
+@prints("random_wrap")
+def _(at: Site, data: Expr) -> Expr:
+    return key_call("jax.random.wrap_key_data", at.result.dtype, data)
+
+
+@prints("random_unwrap")
+def _(at: Site, key: Expr) -> Expr:
+    return call("jax.random.key_data", key)
+
+
+@prints("random_clone")
+def _(at: Site, key: Expr) -> Expr:
+    return at.release.call("jax.random.clone", key)
+
+
+@prints("random_split")
+def _(at: Site, key: Expr, *, shape: tuple[int, ...]) -> Expr:
+    count = [] if shape == (2,) else [shape[0] if len(shape) == 1 else shape]
+    return _for_each_key(at, "jax.random.split", [key], *count)
+
+
+@prints("random_bits")
+def _(at: Site, key: Expr, *, bit_width: int, shape: tuple[int, ...], num_streams: int = 1) -> Expr:
+    only_if(num_streams == 1)
+    default = bit_width == (64 if at.printer.program.context.x64 else 32)
+    rest = [shape, dtype(f"uint{bit_width}")][: 2 if not default else 1 if shape else 0]
+    return _for_each_key(at, "jax.random.bits", [key], *rest)
+
+
+@prints("random_fold_in")
+def _(at: Site, key: Expr, data: Expr) -> Expr:
+    shapes = [atom.type.shape for atom in at.equation.operands]
+    if shapes[0] == shapes[1]:
+        return _for_each_key(at, "jax.random.fold_in", [key, data])
+    only_if(() in shapes)
+    mapped = name("jax.random.fold_in")
+    for _ in max(shapes):
+        mapped = call("jax.vmap", mapped, tuple(0 if shape else None for shape in shapes))
+    return mapped(key, data)

@@ -1,0 +1,40 @@
+"""Put the parts of a file in order, and wrap its long lines."""
+
+import json
+import subprocess
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from ruff.__main__ import find_ruff_bin
+
+WIDTH = 100
+_SHARDING = "from jax.sharding import "
+
+
+def assemble(
+    environment: Mapping[str, str],
+    imports: Iterable[str],
+    setup: Sequence[str],
+    definitions: Sequence[Sequence[str]],
+    lines: Sequence[str],
+) -> str:
+    """Variables are set before JAX is imported, since it reads some of them then."""
+    variables = [f"os.environ[{json.dumps(key)}] = {json.dumps(value)}" for key, value in environment.items()]
+    head = [["import os"] * bool(variables), variables, _import_lines(imports), setup]
+    opening = "\n\n".join("\n".join(group) for group in head if group)
+    parts = [opening, *("\n".join(definition) for definition in definitions), "\n".join(lines).strip("\n")]
+    return ("\n\n\n" if definitions else "\n\n").join(filter(None, parts)) + "\n"
+
+
+def _import_lines(imports: Iterable[str]) -> list[str]:
+    lines = sorted(imports, key=lambda line: (line != "import sys", line.startswith("from"), line.split()[1:]))
+    names = [line.removeprefix(_SHARDING) for line in lines if line.startswith(_SHARDING)]
+    return [line for line in lines if not line.startswith(_SHARDING)] + [_SHARDING + ", ".join(names)] * bool(names)
+
+
+def formatted(text: str) -> str:
+    """The text as ruff formats it. Text that ruff cannot read stays as it is."""
+    options = ["--isolated", "--no-cache", f"--line-length={WIDTH}", "--config=format.skip-magic-trailing-comma=true"]
+    command = [find_ruff_bin(), "format", *options, "-"]
+    done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", start_new_session=True)
+    return done.stdout if done.returncode == 0 else text

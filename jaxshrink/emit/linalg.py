@@ -1,0 +1,29 @@
+"""Rules for the decompositions whose functions do more, or return otherwise, than their primitives."""
+
+from typing import Any
+
+from jaxshrink.emit.expr import Expr
+from jaxshrink.emit.rules import Site, Unpacked, prints
+
+
+@prints("cholesky", "eigh")
+def _(at: Site, x: Expr, **params: Any) -> Expr:
+    return at.release.call(f"lax.linalg.{at.equation.primitive}", x, symmetrize_input=False, **params)
+
+
+@prints("svd")
+def _(at: Site, x: Expr, **params: Any) -> Unpacked:
+    decomposition = at.release.call("lax.linalg.svd", x, **params)
+    return Unpacked(decomposition, (1, 0, 2) if len(at.equation.results) == 3 else 0)
+
+
+@prints("eig", "schur")
+def _(at: Site, x: Expr, **params: Any) -> Unpacked:
+    decomposition = at.release.call(f"lax.linalg.{at.equation.primitive}", x, **params)
+    return Unpacked(decomposition, tuple(range(len(at.equation.results))))
+
+
+@prints("tridiagonal")
+def _(at: Site, x: Expr, *, lower: bool) -> Expr:
+    """Older releases return a status too, which their function drops."""
+    return at.release.call("lax.linalg.tridiagonal" if len(at.equation.results) == 4 else "", x, lower=lower)

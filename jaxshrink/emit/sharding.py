@@ -1,0 +1,91 @@
+"""Rules for placing values on devices, for mapping over devices, and for collectives."""
+
+from typing import Any
+
+from jaxshrink.emit.expr import Expr, call, joined, pack
+from jaxshrink.emit.rules import Site, only_if, prints
+from jaxshrink.program import Sharding
+
+SUMS = {"psum": "psum", "psum2": "psum", "psum_invariant": "psum", "pmax": "pmax", "pmin": "pmin"}
+
+
+@prints("sharding_constraint")
+def _(at: Site, x: Expr, *, sharding: Expr) -> Expr:
+    return call("lax.with_sharding_constraint", x, sharding)
+
+
+@prints("reshard")
+def _(at: Site, x: Expr, *, dst_sharding: Expr, **_: Any) -> Expr:
+    return at.release.call("jax.sharding.reshard", x, dst_sharding)
+
+
+@prints("device_put")
+def _(at: Site, *operands: Expr, devices: tuple[Any, ...]) -> Expr:
+    targets = [at.printer.param(device) for device in devices]
+    return call("jax.device_put", pack(operands), *([pack(targets)] if any(targets) else []))
+
+
+@prints("shard_map")
+def _(at: Site, *operands: Expr, mesh: Any, manual: Any, in_specs: Any, out_specs: Any, check: bool = True) -> Expr:
+    (block,), meshes = at.equation.blocks, at.printer.meshes
+
+    def specs(shardings: tuple[Sharding, ...]) -> Any:
+        given = tuple(map(meshes.spec, shardings))
+        return given[0] if len(set(given)) == 1 else given
+
+    function = at.printer.function("local", block, block.inputs, pack(block.outputs))
+    given = {"mesh": meshes.mesh(mesh), "in_specs": specs(in_specs), "out_specs": specs(out_specs) or None}
+    automatic = [axis for axis in mesh if axis not in manual]
+    options: dict[str, Any] = {}
+    if at.release.has("jax.shard_map"):
+        options |= {"axis_names": joined("{", manual, "}")} if automatic else {}
+        return call("jax.shard_map", function, **given, **options, **({} if check else {"check_vma": False}))(*operands)
+    options |= {} if check else {"check_rep": False}
+    options |= {"auto": call("frozenset", joined("{", automatic, "}"))} if automatic else {}
+    return call("shard_map", function, *given.values(), **options)(*operands)
+
+
+@prints("pmap")
+def _(at: Site, *operands: Expr, axis_name: str, in_axes: Any, out_axes: Any) -> Expr:
+    (block,) = at.equation.blocks
+    function = at.printer.function("local", block, block.inputs, pack(block.outputs))
+    axes = {"in_axes": in_axes} if set(in_axes) - {0} else {}
+    axes |= {"out_axes": pack(out_axes)} if set(out_axes) - {0} else {}
+    if 0 not in in_axes:
+        axes["axis_size"] = at.printer.program.context.axes[axis_name].size
+    return call("jax.pmap", function, axis_name, **axes)(*operands)
+
+
+def _axis(names: Any) -> Any:
+    return pack(names) if isinstance(names, tuple) else names
+
+
+@prints(*SUMS)
+def _(at: Site, *operands: Expr, axes: Any, **groups: Any) -> Expr:
+    return at.release.call(f"lax.{SUMS[at.equation.primitive]}", pack(operands), _axis(axes), **groups)
+
+
+@prints("pvary")
+def _(at: Site, *operands: Expr, axes: Any) -> Expr:
+    if at.release.has("lax.pcast"):
+        return call("lax.pcast", pack(operands), _axis(axes), to="varying")
+    return at.release.call("lax.pvary", pack(operands), _axis(axes))
+
+
+@prints("all_gather", "reduce_scatter")
+def _(at: Site, x: Expr, *, axis_name: Any, axis_size: int, **params: Any) -> Expr:
+    if at.equation.primitive == "reduce_scatter":
+        return at.release.call("lax.psum_scatter", x, _axis(axis_name), **params)
+    return at.release.call("lax.all_gather", x, _axis(axis_name), axis=params.pop("all_gather_dimension"), **params)
+
+
+@prints("all_to_all")
+def _(at: Site, x: Expr, *, axis_name: Any, tiled: bool = True, **params: Any) -> Expr:
+    """The primitive is always tiled: the function adds and removes an axis around it when it is not."""
+    return at.release.call("lax.all_to_all", x, _axis(axis_name), tiled=True, **params)
+
+
+@prints("ppermute", "pbroadcast", "axis_index", "ragged_all_to_all")
+def _(at: Site, *operands: Expr, axis_name: Any, **params: Any) -> Expr:
+    only_if(len(at.equation.results) == 1)
+    return at.release.call(f"lax.{at.equation.primitive}", *operands, axis_name=_axis(axis_name), **params)
