@@ -1,1 +1,65 @@
-"""Turn a failing JAX program into a few lines that fail the same way."""
+"""Turn a failing JAX program into a few lines that fail the same way.
+
+    result = jaxshrink.shrink("failing.py")
+    print(result.repro)
+
+The names here and the command line are the whole public interface.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxshrink.errors import JaxshrinkError, UsageError
+from jaxshrink.report import Result
+
+__all__ = ["JaxshrinkError", "Result", "UsageError", "shrink"]
+
+
+def shrink(
+    path: str | os.PathLike[str],
+    args: Sequence[str] = (),
+    *,
+    module: bool = False,
+    python: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] = "jaxshrink-out",
+    max_time: float | None = None,
+    jobs: int | None = None,
+    match: str | None = None,
+    hang_after: float | None = None,
+    attempts: int | None = None,
+    reference: str | os.PathLike[str] | None = None,
+    compare: bool = False,
+    check: str | None = None,
+    private: bool = False,
+    memory: float | None = None,
+    resume: bool = False,
+) -> Result:
+    """Shrink a failing program, write the repro to the folder `out`, and return the result.
+
+    The keywords are the command line's options. With `module`, `path` is a module's name. A program
+    that does not fail, a repro that cannot be confirmed and Ctrl-C each give a result with that status.
+    Bad input raises `UsageError`, and anything else that ends the run `JaxshrinkError`.
+    """
+    from jaxshrink import pipeline
+    from jaxshrink.run import Options, Progress
+
+    options = Options(
+        script=os.fspath(path),
+        args=tuple(args),
+        module=module,
+        python=None if python is None else os.fspath(python),
+        out=Path(out),
+        max_time=max_time,
+        jobs=jobs,
+        match=match,
+        hang_after=hang_after,
+        attempts=attempts,
+        reference=None if reference is None else os.fspath(reference),
+        compare=compare,
+        check=check,
+        private=private,
+        memory=memory,
+        resume=resume,
+    )
+    return pipeline.shrink(options, Progress())

@@ -1,0 +1,3 @@
+from jaxshrink.cli import main
+
+main(prog_name="jaxshrink")

@@ -1,0 +1,24 @@
+"""The command line. It has no logic, and imports the rest only when a command runs."""
+
+import sys
+from typing import Any
+
+import click
+
+from jaxshrink.cli.shrink import shrink
+from jaxshrink.errors import JaxshrinkError
+
+SUBCOMMANDS: dict[str, click.Command] = {}
+
+
+def main(prog_name: str = "jaxshrink", args: list[str] | None = None) -> Any:
+    """`jaxshrink SCRIPT` is the main command, so there is no group: the first word picks any other."""
+    args = sys.argv[1:] if args is None else args
+    command = SUBCOMMANDS.get(args[0], shrink) if args else shrink
+    if command is not shrink:
+        prog_name, args = f"{prog_name} {args[0]}", args[1:]
+    try:
+        return command.main(args, prog_name)
+    except JaxshrinkError as error:
+        click.echo(str(error), err=True)
+        sys.exit(error.exit_status)

@@ -1,0 +1,113 @@
+"""Progress and the outcome of a run, on standard error."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from jaxshrink.report import Place, Result
+from jaxshrink.run import Progress
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+PLAIN_LINE_SECONDS = 2
+MOST_ORIGINS = 10
+
+
+class PlainProgress(Progress):
+    """For a log: a line when something has changed, and not too often."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._state = ("start", "", 0)
+        self._printed: tuple[tuple[str, str], float] = (("", ""), -PLAIN_LINE_SECONDS)
+
+    def line(self) -> str:
+        activity, size, checks = self._state
+        parts = [activity.replace("_", " "), size, f"{checks} checks", f"{time.monotonic() - self._started:.0f} s"]
+        return " | ".join(filter(None, parts))
+
+    def say(self, line: str) -> None:
+        click.echo(line, err=True)
+
+    def update(self, activity: str, size: str, checks: int) -> None:
+        self._state, now = (activity, size, checks), time.monotonic() - self._started
+        if (activity, size) != self._printed[0] and now > self._printed[1] + PLAIN_LINE_SECONDS:
+            self._printed = (activity, size), now
+            self.say(self.line())
+
+
+class LiveProgress(PlainProgress):
+    """For a terminal: one line that rich keeps redrawing."""
+
+    def __init__(self, console: "Console") -> None:
+        super().__init__()
+        self._console = console
+
+    def say(self, line: str) -> None:
+        self._console.print(line, markup=False, highlight=False, soft_wrap=True)
+
+    def update(self, activity: str, size: str, checks: int) -> None:
+        self._state = activity, size, checks
+
+
+@contextlib.contextmanager
+def live_progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield PlainProgress()
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    console, spinner = Console(stderr=True), Spinner("dots")
+    progress = LiveProgress(console)
+
+    def render() -> Spinner:
+        spinner.update(text=Text(progress.line()))
+        return spinner
+
+    with Live(console=console, get_renderable=render, transient=True, refresh_per_second=8):
+        yield progress
+
+
+def print_result(result: Result, stats: bool) -> None:
+    if result.repro:
+        click.echo(result.repro, nl=False)
+    lines = [*_summary(result), *(_stats(result) if stats else []), result.message]
+    click.echo("\n".join(lines), err=True)
+
+
+def _summary(result: Result) -> Iterator[str]:
+    if result.after is None:
+        return
+    unit = "equations" if result.route == "graph" else "tokens"
+    sizes = f"{getattr(result.before, unit):,} to {getattr(result.after, unit):,} {unit}"
+    yield f"\nReduced from {sizes} in {result.checks} checks and {result.seconds:g} s."
+    if result.route == "source":
+        yield f"The source was reduced, because {result.route_reason}."
+    if result.rate:
+        yield f"It fails in about {result.rate:.0%} of runs."
+    places = list(dict.fromkeys(filter(None, map(_place, result.origins))))
+    yield from ["What is left came from:", *(f"  {place}" for place in places[:MOST_ORIGINS])] if places else []
+    for index, chain in enumerate(result.nan_chain):
+        yield from [f"Operand {index} was made by:", *(f"  {_place(p) or p.operation}" for p in chain)] if chain else []
+    yield from (f"Also met, and not followed: {failure}" for failure in result.other_failures)
+
+
+def _place(place: Place) -> str | None:
+    own = place.file and f"{os.path.relpath(place.file)}:{place.line}"
+    where = " via ".join(filter(None, [own, place.library]))
+    return f"{place.operation}: {where}{' (backward pass)' * place.backward}" if where else None
+
+
+def _stats(result: Result) -> Iterator[str]:
+    yield f"{'pass':32}{'checks':>8}{'successes':>11}{'seconds':>9}"
+    for name, row in result.stats.items():
+        yield f"{name.replace('_', ' '):32}{row['checks']:8}{row['successes']:11}{row['seconds']:9.1f}"

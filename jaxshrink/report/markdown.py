@@ -1,0 +1,69 @@
+"""`report.md`, laid out like JAX's bug template. It holds no line or name from the user's code."""
+
+import re
+
+from jaxshrink.report.privacy import scrubbed
+from jaxshrink.report.result import Place, Result
+
+MESSAGE_LINES, LINE_LENGTH = 25, 400
+LONGEST_STABLEHLO = 20_000  # GitHub takes 65,536 characters for a whole issue
+
+
+def report_markdown(result: Result, sentence: str, error: str, stablehlo: str | None) -> str:
+    """`sentence` says how the repro fails, and `error` is what it printed when it was confirmed."""
+    assert result.repro is not None
+    lines = [line[:LINE_LENGTH] for line in scrubbed(error).splitlines()[:MESSAGE_LINES]]
+    parts = ["### Description", _plain(sentence), _fenced("\n".join(lines)) if lines else ""]
+    if result.rate:
+        parts.append(f"It does not fail every time: about {result.rate:.0%} of runs do.")
+    parts += ["#### Repro", _fenced(result.repro, "python"), _about_the_repro(result)]
+    if stablehlo and len(stablehlo) <= LONGEST_STABLEHLO:
+        parts.append(f"<details>\n<summary>StableHLO</summary>\n\n{_fenced(scrubbed(stablehlo), 'mlir')}\n\n</details>")
+    parts += _section("What matters", result.what_matters)
+    parts += _section("Where the operations came from", [_origin(p) for p in result.origins if p.library or p.backward])
+    chains = [" <- ".join(f"`{place.operation}`" for place in chain) for chain in result.nan_chain]
+    parts += _section("What made the operands", [f"operand {i}: {chain}" for i, chain in enumerate(chains) if chain])
+    parts += _section("Other failures met while shrinking", [_plain(scrubbed(f)) for f in result.other_failures])
+    parts += ["### System info (python version, jaxlib version, accelerator, etc.)", _fenced(_system(result))]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _about_the_repro(result: Result) -> str:
+    if result.route == "installation":
+        return "Even this trivial computation fails, so the installation is at fault, and not one program."
+    if result.route == "source":
+        origin = "jaxshrink reduced it from the source of a larger program, whose names and numbers it may hold."
+    else:
+        holds = "some of its real values" if result.real_values else "none of its real values"
+        origin = (
+            f"jaxshrink reduced it from a computation of {result.before.equations:,} equations. "
+            f"It holds none of that program's names, and {holds}."
+        )
+    return origin + (f" It needs {', '.join(f'`{name}`' for name in result.files)} beside it." * bool(result.files))
+
+
+def _origin(place: Place) -> str:
+    where = f" from `{place.library}`" if place.library else ""
+    return f"`{place.operation}`{where}{', in the backward pass' if place.backward else ''}"
+
+
+def _system(result: Result) -> str:
+    environment = result.environment
+    device = f" ({environment.device})" if environment.device not in (None, environment.platform) else ""
+    rows = {**environment.packages, "python": environment.python, "system": environment.system}
+    rows |= {"platform": environment.platform + device} if environment.platform else {}
+    return "\n".join(f"{name}: {value}" for name, value in rows.items())
+
+
+def _section(title: str, items: list[str]) -> list[str]:
+    return [f"#### {title}", "\n".join(f"- {item}" for item in dict.fromkeys(items))] if items else []
+
+
+def _fenced(text: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _plain(text: str) -> str:
+    """Text that stays text: no markup, no mention, no link to an issue."""
+    return re.sub(r"[\\`*_\[\]<>&#@|~$]", lambda found: f"\\{found[0]}", text)

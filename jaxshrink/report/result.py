@@ -1,0 +1,95 @@
+"""The result of a run. `result.json` is this record, so a field is never renamed or removed."""
+
+import io
+import json
+import tokenize
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from jaxshrink.failure import Failure, Kind
+
+FORMAT = 1
+
+Status = Literal["reduced", "not-reproduced", "unconfirmed", "interrupted", "running"]
+Route = Literal["graph", "source", "installation"]
+EXIT_STATUS = {"reduced": 0, "not-reproduced": 3, "unconfirmed": 4, "interrupted": 130}
+
+
+@dataclass(frozen=True)
+class Size:
+    equations: int = 0  # of the guilty computation; nested ones count, `jit` wrappers do not
+    elements: int = 0  # of its largest array
+    tokens: int = 0  # of Python source, without comments
+
+
+@dataclass(frozen=True)
+class Environment:
+    interpreter: str
+    python: str
+    system: str
+    packages: dict[str, str]
+    platform: str | None = None  # unknown if the program compiled nothing
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an operation came from."""
+
+    operation: str
+    file: str | None  # the innermost frame in the user's own code
+    line: int | None
+    library: str | None  # the innermost frame in a library other than JAX, as "package/file.py:line"
+    backward: bool = False  # made by reverse-mode differentiation of that line
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Status
+    message: str
+    environment: Environment
+    folder: Path
+    repro: str | None = None  # the text of repro.py
+    kind: Kind | None = None
+    route: Route | None = None
+    route_reason: str = ""
+    failure: Failure | None = None
+    rate: float | None = None  # how often the failure shows, if not every time
+    checks: int = 0
+    seconds: float = 0.0
+    out_of_time: bool = False
+    before: Size = Size()
+    after: Size | None = None
+    primitives: list[str] = field(default_factory=list)
+    real_values: bool | None = None  # whether the repro holds numbers of the user's
+    origins: list[Place] = field(default_factory=list)  # of the equations that are left
+    nan_chain: list[list[Place]] = field(default_factory=list)  # what made each operand, the last step first
+    what_matters: list[str] = field(default_factory=list)
+    other_failures: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    stats: dict[str, dict[str, float]] = field(default_factory=dict)  # by pass
+    files: list[str] = field(default_factory=list)  # the data files beside repro.py
+    input_digest: str = ""  # of the program and its arguments, for --resume
+
+    @property
+    def exit_status(self) -> int:
+        return EXIT_STATUS[self.status]
+
+    def to_json(self) -> str:
+        fields: dict[str, Any] = {"format": FORMAT, **asdict(self)}
+        del fields["folder"], fields["repro"]
+        if self.failure:
+            fields["failure"] |= {"summary": self.failure.summary, "fingerprint": self.failure.fingerprint}
+        return json.dumps(fields, indent=2) + "\n"
+
+
+def count_tokens(source: str) -> int:
+    counted = (tokenize.NAME, tokenize.OP, tokenize.NUMBER, tokenize.STRING)
+    count = 0
+    try:
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            count += token.type in counted
+    except (tokenize.TokenError, SyntaxError):
+        pass  # the user's Python may be newer than ours
+    return count
