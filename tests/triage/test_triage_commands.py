@@ -1,0 +1,106 @@
+"""`jaxshrink batch` and `jaxshrink versions` as a maintainer runs them, on a real bug of jax 0.4.33."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from jaxshrink.triage import sandbox
+from jaxshrink.triage.reported_environment import environment
+
+needs_sandbox = pytest.mark.skipif(bool(sandbox.why_unavailable()), reason=str(sandbox.why_unavailable()))
+
+SORT = """\
+import jax
+import numpy as np
+def order(rows):
+    keys = [rows[i] + 1 for i in range(17)]
+    return jax.lax.sort(keys, num_keys=17)[0]
+print(jax.jit(order)(np.ones((17, 2), np.int32)))
+"""
+ERROR = "XlaRuntimeError: INTERNAL: Unsupported number of sorted inputs: 17"
+PASSES = "```python\nimport jax\nimport numpy as np\njax.tree.leaves(np.ones(1))\n```\n"
+VERSIONS = "\njax:    0.4.33\n"
+
+
+def jaxshrink(*arguments, **env):
+    command = [sys.executable, "-m", "jaxshrink", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **env})
+
+
+def items_of(out):
+    return {item["name"]: item for item in json.loads((out / "results.json").read_text())["items"]}
+
+
+@needs_sandbox
+def test_each_issue_gets_its_status_and_a_second_run_skips_them(tmp_path):
+    page = "\n".join(line.strip() for line in SORT.split("\n"))
+    issues = [
+        ("reduced", f"Sorting fails\n{page}{ERROR}{VERSIONS}"),
+        ("not-reproduced", PASSES + ERROR + VERSIONS),
+        ("needs-hardware", f"{PASSES}{ERROR}{VERSIONS}device info: TPU v4-4, 4 local devices"),
+        ("needs-repro", ERROR + VERSIONS),
+        ("cannot-run", f"```\nimport jax, my_private_code\njax.jit(my_private_code.f)()\n```{VERSIONS}"),
+    ]
+    listing = [{"number": n, "title": "[/b]", "body": body} for n, (_, body) in enumerate(issues)]
+    (tmp_path / "issues.json").write_text(json.dumps(listing))
+    out = tmp_path / "out"
+    command = ("batch", tmp_path / "issues.json", "--out", out, "--max-time", 40)
+
+    first = jaxshrink(*command)
+    assert first.returncode == 0, first.stdout + first.stderr
+    items = items_of(out)
+    assert [item["status"] for item in items.values()] == [status for status, _ in issues]
+    assert items["issue-0"]["after"]["equations"] < items["issue-0"]["before"]["equations"]
+    assert "jax==0.4.33" in (out / "items/issue-0/repro.py").read_text()
+    assert "--allow-package" in items["issue-4"]["reason"]
+    assert "jaxshrink your_script.py" in (out / "items/issue-2/reply.md").read_text()
+
+    assert jaxshrink(*command).stderr.count("finished before") == len(issues)
+    assert items_of(out) == items
+
+
+def test_without_bubblewrap_a_reports_code_is_refused(tmp_path):
+    (tmp_path / "bug.md").write_text(PASSES + VERSIONS)
+    jaxshrink("batch", tmp_path / "bug.md", "--out", tmp_path / "out", PATH=str(tmp_path))
+    item = items_of(tmp_path / "out")["bug"]
+    assert item["status"] == "cannot-run"
+    assert "--no-sandbox" in item["reason"]
+
+
+def test_one_scripts_memory_use_does_not_stop_the_others(tmp_path):
+    (tmp_path / "a_greedy.py").write_text("import time\nheld = b'x' * 900_000_000\ntime.sleep(600)\n")
+    (tmp_path / "b_fine.py").write_text("print('fine')\n")
+    (tmp_path / "c_broken.py").write_text("def (\n")
+    options = ("--memory", 0.8, "--jobs", 1, "--python", sys.executable)
+    assert jaxshrink("batch", tmp_path, "--out", tmp_path / "out", *options).returncode == 1
+    items = items_of(tmp_path / "out")
+    assert [item["status"] for item in items.values()] == ["error", "not-reproduced", "cannot-run"]
+    assert "0.8 GB" in items["a_greedy"]["reason"]
+
+
+def test_versions_names_the_releases_that_broke_and_fixed_a_repro(tmp_path):
+    python = environment({"jax": "0.4.33"}, {"jax", "numpy"})[0]
+    (tmp_path / "repro.py").write_text(SORT)
+    options = ("--python", python, "--from", "0.4.31", "--to", "0.4.34", "--json")
+    history = json.loads(jaxshrink("versions", tmp_path / "repro.py", *options).stdout)
+    assert history["summary"] == "broke in 0.4.33, fixed in 0.4.34"
+    assert [release["verdict"] for release in history["releases"]] == ["passes", "fails", "passes"]
+
+
+def test_versions_skips_a_release_that_fails_for_another_reason(tmp_path):
+    python = environment({"jax": "0.4.33"}, {"jax", "numpy"})[0]
+    (tmp_path / "repro.py").write_text(SORT + "jax.no_such_function()\n")
+    done = jaxshrink(
+        "versions", tmp_path / "repro.py", "--python", python, "--from", "0.4.33", "--to", "0.4.34"
+    )
+    assert "skipped  fails for another reason: AttributeError" in done.stdout
+    assert "still fails on the newest that ran (0.4.33)" in done.stdout
+
+
+def test_versions_needs_a_repro_that_fails(tmp_path):
+    (tmp_path / "fine.py").write_text("")
+    done = jaxshrink("versions", tmp_path / "fine.py", "--python", sys.executable)
+    assert (done.returncode, "does not fail" in done.stderr) == (3, True)
