@@ -14,7 +14,14 @@ from jaxshrink.run.start import describe_jax
 ATTEMPTS, ATTEMPT_SECONDS = 5, 30
 LONG_STEP_SECONDS = 15
 # What people raise when they find a number wrong.
-COMPLAINTS = ("AssertionError", "FloatingPointError", "ValueError", "RuntimeError", "ArithmeticError", "Exception")
+COMPLAINTS = (
+    "AssertionError",
+    "FloatingPointError",
+    "ValueError",
+    "RuntimeError",
+    "ArithmeticError",
+    "Exception",
+)
 STEADY_KINDS = ("trace-error", "lowering-error", "hang", "nan")
 WRONG_RESULT = Failure("wrong-result", "trace", "AssertionError", "Not equal to tolerance")
 NAN = Failure("nan", "trace", "AssertionError")
@@ -33,7 +40,9 @@ def diagnose(run: Run) -> Observation:
     if failure and not seen.step and (failure.kind == "crash" or failure.error in BACKEND_ERRORS):
         closer = _again(run, attempts, every_call=True)
         seen, failure = (closer, closer.failure) if closer.step else (seen, failure)
-    if run.options.compare or (failure and not seen.step and _is_about_numbers(failure) and seen.computations):
+    if run.options.compare or (
+        failure and not seen.step and _is_about_numbers(failure) and seen.computations
+    ):
         seen, failure = _audited(run, seen, failure)
     if failure is None:
         raise DidNotFail(_ran_to_the_end(run, seen) + "\nNo compiled result disagrees with its reference.")
@@ -77,7 +86,12 @@ def _until_it_fails(run: Run) -> tuple[Observation, int]:
 
 def _as_asked(run: Run, seen: Observation) -> bool:
     match, failure = run.options.match, seen.failure
-    return bool(failure and (not match or failure.matches(match) or replace(failure, message=seen.ending.output).matches(match)))
+    return bool(
+        failure
+        and (
+            not match or failure.matches(match) or replace(failure, message=seen.ending.output).matches(match)
+        )
+    )
 
 
 def _again(run: Run, attempts: int, **how: bool) -> Observation:
@@ -156,5 +170,7 @@ def _show(run: Run, step: Step | None) -> None:
     activity = "observe"
     if step and step.seconds > LONG_STEP_SECONDS and not run.options.hang_after:
         took = int(step.seconds // LONG_STEP_SECONDS * LONG_STEP_SECONDS)
-        activity += f": one {step.phase} step has taken {took} s; if that is the bug, use --hang-after SECONDS"
+        activity += (
+            f": one {step.phase} step has taken {took} s; if that is the bug, use --hang-after SECONDS"
+        )
     run.progress.update(activity, "", run.checks)

@@ -62,13 +62,17 @@ def _finish(run: Run, reasons: list[str]) -> Result:
     repro = run.options.out / "repro.py"
     if run.clock.interrupted:
         kept = f"The best repro so far is {repro}; --resume goes on from there."
-        return run.save("interrupted", f"Interrupted. {kept if run.confirmed else 'No repro was confirmed yet.'}")
+        return run.save(
+            "interrupted", f"Interrupted. {kept if run.confirmed else 'No repro was confirmed yet.'}"
+        )
     if run.confirmed:
         cut_short = " --max-time ended the search, and --resume goes on from there." * run.clock.ran_out
         return run.save("reduced", f"Wrote {repro}, and report.md to paste into an issue.{cut_short}")
     failure = run.result.failure
     how = f" fails ({failure.error}), but" if failure else ":"
-    return run.save("unconfirmed", f"{run.options.script}{how} no repro could be confirmed:\n{'; '.join(reasons)}.")
+    return run.save(
+        "unconfirmed", f"{run.options.script}{how} no repro could be confirmed:\n{'; '.join(reasons)}."
+    )
 
 
 @contextlib.contextmanager
@@ -77,4 +81,6 @@ def _explaining_system_errors() -> Iterator[None]:
         yield
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
-        raise JaxshrinkError(f"Cannot go on: {error.strerror}{where}. Any repro.py written so far stays.") from None
+        raise JaxshrinkError(
+            f"Cannot go on: {error.strerror}{where}. Any repro.py written so far stays."
+        ) from None

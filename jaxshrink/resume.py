@@ -18,12 +18,19 @@ def resumed(run: Run) -> Observation:
     if stored is None or not (folder / "repro.py").exists():
         raise UsageError(f"{folder} holds no repro to go on from. {afresh}")
     if stored["format"] > FORMAT:
-        raise UsageError(f"{folder} was written by a newer jaxshrink (format {stored['format']}). Upgrade it.")
+        raise UsageError(
+            f"{folder} was written by a newer jaxshrink (format {stored['format']}). Upgrade it."
+        )
     if stored["input_digest"] != run.result.input_digest:
-        raise UsageError(f"{run.options.script} or its arguments have changed since {folder} was written. {afresh}")
+        raise UsageError(
+            f"{run.options.script} or its arguments have changed since {folder} was written. {afresh}"
+        )
     describe_jax(run)
     for package in ("jax", "jaxlib"):
-        then, now = (known.get(package) for known in (stored["environment"]["packages"], run.result.environment.packages))
+        then, now = (
+            known.get(package)
+            for known in (stored["environment"]["packages"], run.result.environment.packages)
+        )
         if then != now:
             raise UsageError(f"{folder} was written with {package} {then}, and this is {now}. {afresh}")
 

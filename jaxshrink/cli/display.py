@@ -29,7 +29,12 @@ class PlainProgress(Progress):
 
     def line(self) -> str:
         activity, size, checks = self._state
-        parts = [activity.replace("_", " "), size, f"{checks} checks", f"{time.monotonic() - self._started:.0f} s"]
+        parts = [
+            activity.replace("_", " "),
+            size,
+            f"{checks} checks",
+            f"{time.monotonic() - self._started:.0f} s",
+        ]
         return " | ".join(filter(None, parts))
 
     def say(self, line: str) -> None:
@@ -95,9 +100,15 @@ def _summary(result: Result) -> Iterator[str]:
     if result.rate:
         yield f"It fails in about {result.rate:.0%} of runs."
     places = list(dict.fromkeys(filter(None, map(_place, result.origins))))
-    yield from ["What is left came from:", *(f"  {place}" for place in places[:MOST_ORIGINS])] if places else []
+    yield from (
+        ["What is left came from:", *(f"  {place}" for place in places[:MOST_ORIGINS])] if places else []
+    )
     for index, chain in enumerate(result.nan_chain):
-        yield from [f"Operand {index} was made by:", *(f"  {_place(p) or p.operation}" for p in chain)] if chain else []
+        yield from (
+            [f"Operand {index} was made by:", *(f"  {_place(p) or p.operation}" for p in chain)]
+            if chain
+            else []
+        )
     yield from (f"Also met, and not followed: {failure}" for failure in result.other_failures)
 
 

@@ -41,13 +41,21 @@ not fail, 4 no repro could be confirmed, 130 interrupted.
 @click.option("--max-time", type=float, metavar="SECONDS", help="Then stop, with the best repro so far.")
 @click.option("--jobs", type=int, metavar="N", help="Checks at once.  [default: the cores, up to 4]")
 @click.option("--match", metavar="REGEX", help="The failure is an error whose message matches this.")
-@click.option("--hang-after", type=float, metavar="SECONDS", help="The failure is one step that takes longer.")
-@click.option("--attempts", type=int, metavar="N", help="Runs before a program counts as passing.  [default: 5]")
-@click.option("--reference", metavar="cpu|PATH", help="A platform or an interpreter where the program is right.")
+@click.option(
+    "--hang-after", type=float, metavar="SECONDS", help="The failure is one step that takes longer."
+)
+@click.option(
+    "--attempts", type=int, metavar="N", help="Runs before a program counts as passing.  [default: 5]"
+)
+@click.option(
+    "--reference", metavar="cpu|PATH", help="A platform or an interpreter where the program is right."
+)
 @click.option("--compare", is_flag=True, help="Look for a wrong result in a program that asserts nothing.")
 @click.option("--check", metavar="COMMAND", help="Gets a candidate's path, and exits with 0 if it fails.")
 @click.option("--private", is_flag=True, help="Keep your source and real values out of every output.")
-@click.option("--memory", type=float, metavar="GB", help="Stop a program that uses more.  [default: 80% of RAM]")
+@click.option(
+    "--memory", type=float, metavar="GB", help="Stop a program that uses more.  [default: 80% of RAM]"
+)
 @click.option("--resume", is_flag=True, help="Go on from the repro in DIR.")
 @click.option("--stats", is_flag=True, help="Print checks, successes and seconds for each pass.")
 @click.version_option(package_name="jaxshrink")

@@ -7,4 +7,13 @@ from jaxshrink.emit.module import Ending, Module, emit, unprintable
 from jaxshrink.emit.release import Release
 from jaxshrink.emit.rules import has_public_form
 
-__all__ = ["Ending", "Module", "Release", "Unprintable", "emit", "formatted", "has_public_form", "unprintable"]
+__all__ = [
+    "Ending",
+    "Module",
+    "Release",
+    "Unprintable",
+    "emit",
+    "formatted",
+    "has_public_form",
+    "unprintable",
+]

@@ -6,7 +6,16 @@ from jaxshrink.emit.expr import Expr, binary, call, dtype, expr, name, pack, una
 from jaxshrink.emit.rules import Site, Unpacked, only_if, prints
 from jaxshrink.program import Built, Dtype, Named, Style, Var
 
-OPERATORS = {"add": "+", "add_any": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^"}
+OPERATORS = {
+    "add": "+",
+    "add_any": "+",
+    "sub": "-",
+    "mul": "*",
+    "div": "/",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+}
 OPERATORS |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 # jax.numpy widens narrower dtypes before it reduces them.
 UNWIDENED = ("float32", "float64", "complex64", "complex128")
@@ -117,7 +126,9 @@ def _(at: Site, *operands: Expr, **params: Any) -> Expr:
 
 @prints("top_k")
 def _(at: Site, x: Expr, *, k: int, axis: int = -1, **params: Any) -> Expr:
-    return at.release.call("lax.top_k", x, k, axis=None if axis in (-1, len(at.operand.shape) - 1) else axis, **params)
+    return at.release.call(
+        "lax.top_k", x, k, axis=None if axis in (-1, len(at.operand.shape) - 1) else axis, **params
+    )
 
 
 @prints("approx_top_k")
@@ -161,7 +172,11 @@ def _identity(kind: str, at: Site) -> Expr:
 def _window(params: dict[str, Any]) -> dict[str, Any]:
     padding = params["padding"] if any(map(any, params["padding"])) else "VALID"
     dilations = {k: v for k, v in params.items() if k.endswith("dilation") and set(v) - {1}}
-    return {**{k: params[k] for k in ("window_dimensions", "window_strides")}, "padding": padding, **dilations}
+    return {
+        **{k: params[k] for k in ("window_dimensions", "window_strides")},
+        "padding": padding,
+        **dilations,
+    }
 
 
 @prints("reduce_window_sum", "reduce_window_max", "reduce_window_min")
@@ -210,7 +225,9 @@ def _(at: Site, x: Expr, kernel: Expr, *, dimension_numbers: Built, padding: Any
         "".join((letters + spatial)[spec.index(axis)] for axis in range(len(spec)))
         for letters, spec in zip(["NC", "OI", "NC"], specs)
     )
-    params = {k: v for k, v in _product_options(at, params).items() if not k.endswith("dilation") or set(v) - {1}}
+    params = {
+        k: v for k, v in _product_options(at, params).items() if not k.endswith("dilation") or set(v) - {1}
+    }
     if any(spec != tuple(sorted(spec)) for spec in specs):
         params["dimension_numbers"] = layouts
     return at.release.call("lax.conv_general_dilated", x, kernel, padding=padding, **params)

@@ -45,7 +45,9 @@ class Arrays:
         if isinstance(value, Data):
             return self._data(type, value, module)
         generator = call("np.random.RandomState", value.seed if isinstance(value, Noise) else 0)
-        numbers = generator.dot("randn")(*type.shape) if type.is_float else generator.dot("randint")(2, size=shape)
+        numbers = (
+            generator.dot("randn")(*type.shape) if type.is_float else generator.dot("randint")(2, size=shape)
+        )
         return numbers.dot("astype")(dtype(type.dtype))
 
     def _dtype(self, type: Type, module: str) -> list[Expr]:
@@ -55,7 +57,9 @@ class Arrays:
 
     def _scalar(self, type: Type, value: Value) -> Expr:
         number = _number(value.scalar if isinstance(value, Fill) else int(isinstance(value, Noise)), type)
-        if type.dtype == "bool" or (type.dtype in self._python and (type.weak or Style.SCALARS in self._style)):
+        if type.dtype == "bool" or (
+            type.dtype in self._python and (type.weak or Style.SCALARS in self._style)
+        ):
             return expr(number)
         if type.dtype in NUMPY_DTYPES:
             return dtype(type.dtype)(int(number) if number in (1, -1) or repr(number) == "0.0" else number)

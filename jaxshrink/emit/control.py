@@ -60,7 +60,9 @@ BATCHED_WHILE = [
 def _(at: Site, *operands: Expr, carries: int, length: int, **options: Any) -> Unpacked:
     (body,) = at.equation.blocks
     parameters = [pack(body.inputs[:carries]), pack(body.inputs[carries:])]
-    step = at.printer.function("step", body, parameters, (pack(body.outputs[:carries]), pack(body.outputs[carries:])))
+    step = at.printer.function(
+        "step", body, parameters, (pack(body.outputs[:carries]), pack(body.outputs[carries:]))
+    )
     given = [pack(operands[:carries]), *([pack(operands[carries:])] if operands[carries:] else [])]
     options |= {} if operands[carries:] else {"xs": None, "length": length}
     results = (layout(range(carries)), layout(range(carries, len(body.outputs))))
@@ -75,5 +77,7 @@ def _(at: Site, *right: Expr) -> Unpacked:
     multiply = at.printer.function("matvec", matvec, [pack(matvec.inputs)], pack(matvec.outputs))
     returns = (solution, pack(solve.outputs[count:])) if extra else solution
     solver = at.printer.function("solve", solve, [None, pack(solve.inputs)], returns)
-    solved = call("lax.custom_linear_solve", multiply, pack(right), solver, **({"has_aux": True} if extra else {}))
+    solved = call(
+        "lax.custom_linear_solve", multiply, pack(right), solver, **({"has_aux": True} if extra else {})
+    )
     return Unpacked(solved, (layout(range(count)), layout(extra)) if extra else layout(range(count)))

@@ -9,7 +9,17 @@ from typing import Any
 from jaxshrink.program import Built, Dtype, Named, Opaque
 
 LAMBDA, COMPARISON, OR, XOR, AND, SHIFT, SUM, PRODUCT, UNARY, POWER, ATOM = range(11)
-LEVELS = {"|": OR, "^": XOR, "&": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "@": PRODUCT, "**": POWER}
+LEVELS = {
+    "|": OR,
+    "^": XOR,
+    "&": AND,
+    "+": SUM,
+    "-": SUM,
+    "*": PRODUCT,
+    "/": PRODUCT,
+    "@": PRODUCT,
+    "**": POWER,
+}
 
 # The names that a repro may start a dotted name with.
 IMPORTS = {
@@ -96,7 +106,9 @@ def binary(left: Expr, operator: str, right: Expr) -> Expr:
     level = LEVELS.get(operator, COMPARISON)
     first = left.at_least(level + (level in (COMPARISON, POWER)))
     gap = "" if operator == "**" else " "
-    return Expr(f"{first}{gap}{operator}{gap}{right.at_least(level + 1)}", level, left.imports | right.imports)
+    return Expr(
+        f"{first}{gap}{operator}{gap}{right.at_least(level + 1)}", level, left.imports | right.imports
+    )
 
 
 def unary(operator: str, operand: Expr) -> Expr:

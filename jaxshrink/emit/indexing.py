@@ -35,12 +35,16 @@ def _known(atom: Atom) -> list[int] | None:
 @prints("slice", style=Style.OPERATORS)
 def _(at: Site, x: Expr, *, start_indices: Any, limit_indices: Any, strides: Any = None) -> Expr:
     only_if(start_indices and isinstance(at.equation.operands[0], Var) and not set(strides or ()) - {1})
-    return x[_trimmed([_range(a, b, 1, n) for a, b, n in zip(start_indices, limit_indices, at.operand.shape)])]
+    return x[
+        _trimmed([_range(a, b, 1, n) for a, b, n in zip(start_indices, limit_indices, at.operand.shape)])
+    ]
 
 
 @prints("slice")
 def _(at: Site, x: Expr, *, start_indices: Any, limit_indices: Any, strides: Any = None) -> Expr:
-    return call("lax.slice", x, start_indices, limit_indices, *([strides] if set(strides or ()) - {1} else []))
+    return call(
+        "lax.slice", x, start_indices, limit_indices, *([strides] if set(strides or ()) - {1} else [])
+    )
 
 
 @prints("pad")
@@ -81,7 +85,11 @@ def _(at: Site, x: Expr, indices: Expr, updates: Expr, *, dimension_numbers: Bui
     position = _known(index) if len(index.type.shape) == 1 else None
     leading = tuple(range(len(position or ())))
     only_if(position and isinstance(operand, Var) and update.type.shape == operand.type.shape[len(leading) :])
-    only_if(dimension_numbers["inserted_window_dims"] == dimension_numbers["scatter_dims_to_operand_dims"] == leading)
+    only_if(
+        dimension_numbers["inserted_window_dims"]
+        == dimension_numbers["scatter_dims_to_operand_dims"]
+        == leading
+    )
     only_if(at.equation.primitive != "scatter" or not at.equation.blocks)
     return x.dot("at")[position].dot(SCATTERS[at.equation.primitive])(updates)
 
@@ -122,7 +130,9 @@ def _(at: Site, ref: Expr, *operands: Expr, indexers: Any) -> Expr:
         return Expr(f"{target.text} = {operands[0].text}", imports=target.imports | operands[0].imports)
     index = imported("numpy:s_")[last]
     function = f"jax.ref.{at.equation.primitive}"
-    return call(function if at.release.has(function) else f"pl.{at.equation.primitive}", ref, index, operands[0])
+    return call(
+        function if at.release.has(function) else f"pl.{at.equation.primitive}", ref, index, operands[0]
+    )
 
 
 @prints("new_ref")

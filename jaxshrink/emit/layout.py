@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-
 from collections.abc import Iterable, Mapping, Sequence
 
 from ruff.__main__ import find_ruff_bin
@@ -27,14 +26,23 @@ def assemble(
 
 
 def _import_lines(imports: Iterable[str]) -> list[str]:
-    lines = sorted(imports, key=lambda line: (line != "import sys", line.startswith("from"), line.split()[1:]))
+    lines = sorted(
+        imports, key=lambda line: (line != "import sys", line.startswith("from"), line.split()[1:])
+    )
     names = [line.removeprefix(_SHARDING) for line in lines if line.startswith(_SHARDING)]
-    return [line for line in lines if not line.startswith(_SHARDING)] + [_SHARDING + ", ".join(names)] * bool(names)
+    return [line for line in lines if not line.startswith(_SHARDING)] + [_SHARDING + ", ".join(names)] * bool(
+        names
+    )
 
 
 def formatted(text: str) -> str:
     """The text as ruff formats it. Text that ruff cannot read stays as it is."""
-    options = ["--isolated", "--no-cache", f"--line-length={WIDTH}", "--config=format.skip-magic-trailing-comma=true"]
+    options = [
+        "--isolated",
+        "--no-cache",
+        f"--line-length={WIDTH}",
+        "--config=format.skip-magic-trailing-comma=true",
+    ]
     command = [find_ruff_bin(), "format", *options, "-"]
     done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", start_new_session=True)
     return done.stdout if done.returncode == 0 else text

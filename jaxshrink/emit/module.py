@@ -181,7 +181,9 @@ def _lowering(printer: Printer, compiled: Expr, arguments: list[Expr]) -> Expr:
         return call("export.export", compiled, lowering_platforms=context.lower_for)(*arguments)
     if context.exported:
         printer.imports |= {"import jax.export"} if printer.release.version < (0, 4, 36) else set()
-        keyword = "platforms" if printer.release.has("jax.export.export", "platforms") else "lowering_platforms"
+        keyword = (
+            "platforms" if printer.release.has("jax.export.export", "platforms") else "lowering_platforms"
+        )
         return call("jax.export.export", compiled, **{keyword: list(context.lower_for)})(*arguments)
     return compiled.dot("trace")(*arguments).dot("lower")(lowering_platforms=context.lower_for)
 
@@ -214,4 +216,7 @@ def _agreement(printer: Printer, compiled: Expr, reference: Expr) -> list[str]:
     if assertion.expected is None and program.walk("jit", "while", "scan", "cond"):  # or they are compiled
         lines = [f"with {printer.text(call('jax.disable_jit'))}:", f"    expected = {printer.text(want)}"]
         want = Expr("expected")
-    return [*lines, printer.text(call("np.testing.assert_allclose", compared(compiled, True), want, **tolerances))]
+    return [
+        *lines,
+        printer.text(call("np.testing.assert_allclose", compared(compiled, True), want, **tolerances)),
+    ]

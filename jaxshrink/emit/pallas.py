@@ -33,7 +33,9 @@ def _(at: Site, *operands: Expr, **params: Any) -> Expr:
             filled = [spec or whole for spec in given]
             options[side] = filled if side == "in_specs" else pack(filled)
     if scratch := list(zip(kernel.inputs, spaces))[len(arrays) :]:
-        options["scratch_shapes"] = [expr(space)(ref.type.shape, dtype(ref.type.dtype)) for ref, space in scratch]
+        options["scratch_shapes"] = [
+            expr(space)(ref.type.shape, dtype(ref.type.dtype)) for ref, space in scratch
+        ]
     if aliases := params.get("input_output_aliases"):
         options["input_output_aliases"] = Expr(str(dict(aliases)))
     options |= {name: params[name] for name in ("interpret", "compiler_params") if params.get(name)}

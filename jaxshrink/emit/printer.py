@@ -75,7 +75,11 @@ class Printer:
         except Unprintable as error:
             raise Unprintable(f"{equation.primitive}, which holds {error}") from None
         count = len(equation.results)
-        return value if isinstance(value, Unpacked) else Unpacked(value, 0 if count == 1 else tuple(range(count)))
+        return (
+            value
+            if isinstance(value, Unpacked)
+            else Unpacked(value, 0 if count == 1 else tuple(range(count)))
+        )
 
     def function(self, hint: str, block: Block, parameters: Sequence[Any], returns: Any) -> Expr:
         """A lambda, or the name of a new function. A parameter is a variable, a tuple of them, or None."""

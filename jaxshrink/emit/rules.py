@@ -14,7 +14,13 @@ if TYPE_CHECKING:
     from jaxshrink.emit.printer import Printer
 
 # Functions that are named otherwise than their primitive, but take its operands and parameters.
-ALIASES = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor", "not": "bitwise_not", "add_any": "add"}
+ALIASES = {
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "not": "bitwise_not",
+    "add_any": "add",
+}
 ALIASES["regularized_incomplete_beta"] = "betainc"
 
 

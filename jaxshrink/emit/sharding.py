@@ -26,7 +26,9 @@ def _(at: Site, *operands: Expr, devices: tuple[Any, ...]) -> Expr:
 
 
 @prints("shard_map")
-def _(at: Site, *operands: Expr, mesh: Any, manual: Any, in_specs: Any, out_specs: Any, check: bool = True) -> Expr:
+def _(
+    at: Site, *operands: Expr, mesh: Any, manual: Any, in_specs: Any, out_specs: Any, check: bool = True
+) -> Expr:
     (block,), meshes = at.equation.blocks, at.printer.meshes
 
     def specs(shardings: tuple[Sharding, ...]) -> Any:
@@ -39,7 +41,9 @@ def _(at: Site, *operands: Expr, mesh: Any, manual: Any, in_specs: Any, out_spec
     options: dict[str, Any] = {}
     if at.release.has("jax.shard_map"):
         options |= {"axis_names": joined("{", manual, "}")} if automatic else {}
-        return call("jax.shard_map", function, **given, **options, **({} if check else {"check_vma": False}))(*operands)
+        return call("jax.shard_map", function, **given, **options, **({} if check else {"check_vma": False}))(
+            *operands
+        )
     options |= {} if check else {"check_rep": False}
     options |= {"auto": call("frozenset", joined("{", automatic, "}"))} if automatic else {}
     return call("shard_map", function, *given.values(), **options)(*operands)
@@ -76,7 +80,9 @@ def _(at: Site, *operands: Expr, axes: Any) -> Expr:
 def _(at: Site, x: Expr, *, axis_name: Any, axis_size: int, **params: Any) -> Expr:
     if at.equation.primitive == "reduce_scatter":
         return at.release.call("lax.psum_scatter", x, _axis(axis_name), **params)
-    return at.release.call("lax.all_gather", x, _axis(axis_name), axis=params.pop("all_gather_dimension"), **params)
+    return at.release.call(
+        "lax.all_gather", x, _axis(axis_name), axis=params.pop("all_gather_dimension"), **params
+    )
 
 
 @prints("all_to_all")

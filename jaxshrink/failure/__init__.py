@@ -4,4 +4,15 @@ from jaxshrink.failure.fingerprint import fingerprint, headline
 from jaxshrink.failure.output import crashed, exceptions_in, from_output
 from jaxshrink.failure.record import BACKEND_ERRORS, Failure, Kind, Phase, raised
 
-__all__ = ["BACKEND_ERRORS", "Failure", "Kind", "Phase", "crashed", "exceptions_in", "fingerprint", "from_output", "headline", "raised"]
+__all__ = [
+    "BACKEND_ERRORS",
+    "Failure",
+    "Kind",
+    "Phase",
+    "crashed",
+    "exceptions_in",
+    "fingerprint",
+    "from_output",
+    "headline",
+    "raised",
+]

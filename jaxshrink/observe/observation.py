@@ -61,7 +61,9 @@ class Observation:
     @property
     def killed(self) -> bool:
         """Whether it was stopped for its memory, by us or by the system. That is never the failure."""
-        return self.ending.limit == "memory" or (not self.ending.limit and self.ending.status == -signal.SIGKILL)
+        return self.ending.limit == "memory" or (
+            not self.ending.limit and self.ending.status == -signal.SIGKILL
+        )
 
     @property
     def platform(self) -> str | None:

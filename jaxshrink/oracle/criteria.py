@@ -24,7 +24,9 @@ class SameFailure:
     others: dict[tuple[str, str], Failure] = field(default_factory=dict)  # met on the way
     _startup_seconds: float = 0.0
 
-    def check(self, runner: Runner, source: Source, seconds: float, last_phase: Phase | None) -> Outcome | None:
+    def check(
+        self, runner: Runner, source: Source, seconds: float, last_phase: Phase | None
+    ) -> Outcome | None:
         limit = self.hang_after and self.hang_after * HANG_MARGIN
         outcome = runner.run(source, seconds + (limit or 0), last_phase=last_phase, hang_after=limit)
         failure = outcome.failure
@@ -37,7 +39,9 @@ class SameFailure:
     def confirm(self, runner: Runner, source: Source, seconds: float) -> Outcome | None:
         if self.target.kind == "hang":
             assert self.hang_after is not None
-            self._startup_seconds = self._startup_seconds or runner.run_plainly(Source("import jax"), 60).seconds
+            self._startup_seconds = (
+                self._startup_seconds or runner.run_plainly(Source("import jax"), 60).seconds
+            )
             outcome = runner.run_plainly(source, self._startup_seconds + self.hang_after * HANG_MARGIN)
             return outcome if outcome.limit == "time" else None
         outcome = runner.run_plainly(source, seconds)
@@ -57,7 +61,9 @@ class CommandSucceeds:
     command: str
     folder: Path
 
-    def check(self, runner: Runner, source: Source, seconds: float, last_phase: Phase | None) -> Outcome | None:
+    def check(
+        self, runner: Runner, source: Source, seconds: float, last_phase: Phase | None
+    ) -> Outcome | None:
         return self.confirm(runner, source, seconds)
 
     def confirm(self, runner: Runner, source: Source, seconds: float) -> Outcome | None:

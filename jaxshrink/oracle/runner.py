@@ -84,7 +84,9 @@ class Runner:
         with self._worker() as worker:
             outcome = worker.ask({"job": "describe"}, math.inf)
         if outcome.value is None:
-            cause = outcome.output.strip().splitlines()[-1:] or [str(outcome.failure and outcome.failure.error)]
+            cause = outcome.output.strip().splitlines()[-1:] or [
+                str(outcome.failure and outcome.failure.error)
+            ]
             raise UsageError(f"{self.machine.python} cannot import JAX: {cause[0]}")
         return dict(outcome.value)
 

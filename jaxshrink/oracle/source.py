@@ -12,7 +12,9 @@ from jaxshrink.failure import Failure
 from jaxshrink.processes import Limit
 
 # Lines that take effect only in a process whose backend has not started.
-_STARTUP = re.compile(r"^.*(?:environ|putenv|num_cpu_devices|jax_platform|set_host_device_count).*", re.MULTILINE)
+_STARTUP = re.compile(
+    r"^.*(?:environ|putenv|num_cpu_devices|jax_platform|set_host_device_count).*", re.MULTILINE
+)
 
 
 @dataclass(frozen=True)

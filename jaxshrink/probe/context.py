@@ -49,7 +49,9 @@ class Settings:
         flags = {
             name: value
             for name, value in os.environ.items()
-            if name.startswith(FLAG_PREFIXES) and self._machine.get(name) != value and name.lower() not in options
+            if name.startswith(FLAG_PREFIXES)
+            and self._machine.get(name) != value
+            and name.lower() not in options
         }
         return {"config": config, "flags": flags}
 
@@ -95,7 +97,11 @@ def _under_pmap(capture: Capture, body: dict[str, Any], axis: str) -> dict[str, 
     params = {"axis_name": axis, "in_axes": [0] * len(inputs), "out_axes": [0] * len(results)}
     origin = capture.origins.setdefault(origins.here(), len(capture.origins))
     equation = {"primitive": "pmap", "operands": inputs, "results": results, "params": params}
-    return {"inputs": inputs, "equations": [{**equation, "blocks": [body], "origin": origin}], "outputs": results}
+    return {
+        "inputs": inputs,
+        "equations": [{**equation, "blocks": [body], "origin": origin}],
+        "outputs": results,
+    }
 
 
 def _platform(backend: Any) -> str | None:

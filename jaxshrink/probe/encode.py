@@ -155,7 +155,9 @@ class Encoder:
             fields = {"": self.value(value.tolist()), "dtype": self.value(value.dtype)}
             return {"is": "built", "path": "numpy:array", "fields": fields}
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            given = [f for f in dataclasses.fields(value) if f.init and getattr(value, f.name) is not f.default]
+            given = [
+                f for f in dataclasses.fields(value) if f.init and getattr(value, f.name) is not f.default
+            ]
             return self._built(type(value), {f.name: getattr(value, f.name) for f in given})
         shared = callable(value) or isinstance(value, (private.Primitive, private.Effect))
         fresh = isinstance(value, functools.partial) or "<" in getattr(value, "__qualname__", "")

@@ -73,7 +73,9 @@ class AfterImport(importlib.abc.MetaPathFinder):
         return spec
 
 
-def main(folder: str, script: str, module: bool, home: str, args: list[str], flags: list[str], **watch: Any) -> None:
+def main(
+    folder: str, script: str, module: bool, home: str, args: list[str], flags: list[str], **watch: Any
+) -> None:
     """`flags` names the environment variables that belong to the program, and not to the machine."""
     journal = Journal(folder)
     machine = {name: value for name, value in os.environ.items() if name not in flags}

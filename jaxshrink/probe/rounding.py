@@ -17,7 +17,19 @@ ULPS = 4
 # These compute nothing, or nothing that can be rounded.
 EXACT = {"broadcast_in_dim", "reshape", "squeeze", "transpose", "rev", "slice", "dynamic_slice", "gather"}
 EXACT |= {"concatenate", "pad", "dynamic_update_slice", "scatter", "select_n", "neg", "abs", "sign", "copy"}
-EXACT |= {"max", "min", "reduce_max", "reduce_min", "clamp", "floor", "ceil", "round", "sort", "top_k", "iota"}
+EXACT |= {
+    "max",
+    "min",
+    "reduce_max",
+    "reduce_min",
+    "clamp",
+    "floor",
+    "ceil",
+    "round",
+    "sort",
+    "top_k",
+    "iota",
+}
 EXACT |= {"stop_gradient", "real", "imag", "complex", "split", "stack", "unstack", "tile", "name", "stage"}
 # These are defined by the bits of their dtype, or hold a jaxpr that is.
 NARROW = {"bitcast_convert_type", "nextafter", "reduce_precision", "pure_callback", "ffi_call"}
@@ -62,7 +74,9 @@ class Precise(Evaluator):
         if equation.primitive.name in EXACT:
             return results
         return [
-            result + self._error(equation, operands, result, v.aval.dtype) if is_float(result.dtype) else result
+            result + self._error(equation, operands, result, v.aval.dtype)
+            if is_float(result.dtype)
+            else result
             for result, v in zip(results, equation.outvars)
         ]
 

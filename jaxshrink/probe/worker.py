@@ -85,7 +85,9 @@ def _serve(requests: int, replies: int, checker: Checker) -> None:
             if request["job"] == "retire":
                 os._exit(0)
             _send(replies, {"worker": own_id})
-            reply = {"value": release.describe()} if request["job"] == "describe" else _run(checker, **request)
+            reply = (
+                {"value": release.describe()} if request["job"] == "describe" else _run(checker, **request)
+            )
             if os.getpid() != own_id:  # the candidate forked, and this is its child
                 os._exit(0)
             _send(replies, reply)

@@ -8,7 +8,19 @@ from typing import Any
 import numpy as np
 
 from jaxshrink.program.context import DEVICE_COUNT_FLAG, Axis, Context, Style
-from jaxshrink.program.model import Argument, Atom, Block, Const, Equation, Frame, Home, Origin, Program, Type, Var
+from jaxshrink.program.model import (
+    Argument,
+    Atom,
+    Block,
+    Const,
+    Equation,
+    Frame,
+    Home,
+    Origin,
+    Program,
+    Type,
+    Var,
+)
 from jaxshrink.program.params import BlockParam, Built, Dtype, Named, Opaque, Sharding
 from jaxshrink.program.values import ZEROS, Fill, Value, value_of
 

@@ -171,7 +171,12 @@ def _exposed(
 
 def _with_result(equation: Equation, index: int, value: Var, ids: Iterator[int]) -> Equation:
     """Let a value of one of the equation's blocks out as one more result, where that can be done."""
-    type, blocks, operands, params = value.type, list(equation.blocks), equation.operands, dict(equation.params)
+    type, blocks, operands, params = (
+        value.type,
+        list(equation.blocks),
+        equation.operands,
+        dict(equation.params),
+    )
     if equation.primitive == "while" and index == 1:
         blocks = [replace(block, inputs=(*block.inputs, Var(next(ids), type))) for block in blocks]
         operands = (*operands, Var(next(ids), type))
@@ -183,7 +188,11 @@ def _with_result(equation: Equation, index: int, value: Var, ids: Iterator[int])
     elif equation.primitive == "shard_map":
         params |= {"out_specs": (*params["out_specs"], Sharding(params["mesh"], ())), "check": False}
     elif equation.primitive == "pmap":
-        type = replace(type, shape=(equation.results[0].type.shape[0], *type.shape)) if equation.results else type
+        type = (
+            replace(type, shape=(equation.results[0].type.shape[0], *type.shape))
+            if equation.results
+            else type
+        )
         params["out_axes"] = (*params["out_axes"], 0)
     elif equation.primitive == "jit" and "out_shardings" in params:
         params["out_shardings"] = (*params["out_shardings"], None)

@@ -45,7 +45,9 @@ class OutputFolder:
             stored = json.loads((self.path / "result.json").read_bytes())
         except (OSError, ValueError):
             return None
-        return stored if isinstance(stored, dict) and {"format", "status", "checks"} <= stored.keys() else None
+        return (
+            stored if isinstance(stored, dict) and {"format", "status", "checks"} <= stored.keys() else None
+        )
 
     def save(self, files: Mapping[str, bytes]) -> None:
         """Write these files in order, then remove the others of ours."""
@@ -61,7 +63,9 @@ class OutputFolder:
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UsageError(f"Another jaxshrink is writing to {self.path}. Choose another folder with --out.") from None
+            raise UsageError(
+                f"Another jaxshrink is writing to {self.path}. Choose another folder with --out."
+            ) from None
         names = sorted(path.name for path in self.path.iterdir() if path.name not in (*LITTER, ".partial"))
         foreign = [name for name in names if not OURS.fullmatch(name)] if self.earlier_result() else names
         if foreign:

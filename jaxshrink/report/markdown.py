@@ -18,12 +18,20 @@ def report_markdown(result: Result, sentence: str, error: str, stablehlo: str | 
         parts.append(f"It does not fail every time: about {result.rate:.0%} of runs do.")
     parts += ["#### Repro", _fenced(result.repro, "python"), _about_the_repro(result)]
     if stablehlo and len(stablehlo) <= LONGEST_STABLEHLO:
-        parts.append(f"<details>\n<summary>StableHLO</summary>\n\n{_fenced(scrubbed(stablehlo), 'mlir')}\n\n</details>")
+        parts.append(
+            f"<details>\n<summary>StableHLO</summary>\n\n{_fenced(scrubbed(stablehlo), 'mlir')}\n\n</details>"
+        )
     parts += _section("What matters", result.what_matters)
-    parts += _section("Where the operations came from", [_origin(p) for p in result.origins if p.library or p.backward])
+    parts += _section(
+        "Where the operations came from", [_origin(p) for p in result.origins if p.library or p.backward]
+    )
     chains = [" <- ".join(f"`{place.operation}`" for place in chain) for chain in result.nan_chain]
-    parts += _section("What made the operands", [f"operand {i}: {chain}" for i, chain in enumerate(chains) if chain])
-    parts += _section("Other failures met while shrinking", [_plain(scrubbed(f)) for f in result.other_failures])
+    parts += _section(
+        "What made the operands", [f"operand {i}: {chain}" for i, chain in enumerate(chains) if chain]
+    )
+    parts += _section(
+        "Other failures met while shrinking", [_plain(scrubbed(f)) for f in result.other_failures]
+    )
     parts += ["### System info (python version, jaxlib version, accelerator, etc.)", _fenced(_system(result))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -32,14 +40,18 @@ def _about_the_repro(result: Result) -> str:
     if result.route == "installation":
         return "Even this trivial computation fails, so the installation is at fault, and not one program."
     if result.route == "source":
-        origin = "jaxshrink reduced it from the source of a larger program, whose names and numbers it may hold."
+        origin = (
+            "jaxshrink reduced it from the source of a larger program, whose names and numbers it may hold."
+        )
     else:
         holds = "some of its real values" if result.real_values else "none of its real values"
         origin = (
             f"jaxshrink reduced it from a computation of {result.before.equations:,} equations. "
             f"It holds none of that program's names, and {holds}."
         )
-    return origin + (f" It needs {', '.join(f'`{name}`' for name in result.files)} beside it." * bool(result.files))
+    return origin + (
+        f" It needs {', '.join(f'`{name}`' for name in result.files)} beside it." * bool(result.files)
+    )
 
 
 def _origin(place: Place) -> str:

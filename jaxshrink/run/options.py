@@ -43,4 +43,6 @@ class Options:
         except re.error as error:
             raise UsageError(f"--match is no regular expression: {error}.") from None
         if self.check and (self.match or self.hang_after or self.compare):
-            raise UsageError("--check decides by itself what fails. Drop --match, --hang-after and --compare.")
+            raise UsageError(
+                "--check decides by itself what fails. Drop --match, --hang-after and --compare."
+            )

@@ -102,7 +102,13 @@ class Run:
         offer(start)
         jobs = 1 if self.result.kind == "hang" else self.runner.jobs  # two at once would both be slow
         return Search(
-            start, key=key, fails=fails_after_checkpoint, settle=settle, on_better=offer, jobs=jobs, ledger=self.ledger
+            start,
+            key=key,
+            fails=fails_after_checkpoint,
+            settle=settle,
+            on_better=offer,
+            jobs=jobs,
+            ledger=self.ledger,
         )
 
     def offer(self, repro: Callable[[], Repro]) -> None:
@@ -152,7 +158,9 @@ class Run:
         return result
 
     def _result(self, status: Status, message: str) -> Result:
-        stats = {name: {**asdict(s), "seconds": round(s.seconds, 2)} for name, s in list(self.ledger.stats.items())}
+        stats = {
+            name: {**asdict(s), "seconds": round(s.seconds, 2)} for name, s in list(self.ledger.stats.items())
+        }
         faults = [f"A pass was skipped after a fault of jaxshrink's own: {f}" for f in self.ledger.faults]
         result = replace(
             self.result,
@@ -166,7 +174,9 @@ class Run:
         )
         if self.options.private and result.failure:  # the program's own message may quote its source
             shown = self.confirmed and self.confirmed.outcome.failure
-            result = replace(result, failure=replace(result.failure, message=scrubbed(shown.message) if shown else ""))
+            result = replace(
+                result, failure=replace(result.failure, message=scrubbed(shown.message) if shown else "")
+            )
         if not self.confirmed:
             return result
         repro, file, criterion = self.confirmed.repro, self.confirmed.file, self.oracle.criterion

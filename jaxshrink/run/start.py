@@ -68,7 +68,9 @@ def describe_jax(run: Run) -> None:
     version = tuple(map(int, re.findall(r"\d+", described["jax"])[:3]))
     if version < OLDEST_JAX:
         oldest = ".".join(map(str, OLDEST_JAX))
-        raise UsageError(f"{run.runner.machine.python} has jax {described['jax']}. jaxshrink needs {oldest} or later.")
+        raise UsageError(
+            f"{run.runner.machine.python} has jax {described['jax']}. jaxshrink needs {oldest} or later."
+        )
     run.release = Release.described(version, described["names"])
     known = {name: described[name] for name in ("python", "system", "packages")}
     run.record(environment=replace(run.result.environment, **known))
