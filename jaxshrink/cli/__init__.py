@@ -5,10 +5,12 @@ from typing import Any
 
 import click
 
+from jaxshrink.cli.batch import batch
 from jaxshrink.cli.shrink import shrink
+from jaxshrink.cli.versions import versions
 from jaxshrink.errors import JaxshrinkError
 
-SUBCOMMANDS: dict[str, click.Command] = {}
+SUBCOMMANDS: dict[str, click.Command] = {"batch": batch, "versions": versions}
 
 
 def main(prog_name: str = "jaxshrink", args: list[str] | None = None) -> Any:
