@@ -12,6 +12,7 @@ from packaging.version import Version
 EXAMPLES = """\b
 Examples:
   jaxshrink versions jaxshrink-out/repro.py
+  jaxshrink versions no_header.py --fails-on 0.4.33
   jaxshrink versions repro.py --from 0.6.0 --all --json
 """
 SECONDS = click.FloatRange(0, min_open=True)
@@ -24,11 +25,12 @@ def _pattern(context: click.Context, option: click.Parameter, value: str | None)
         raise click.BadParameter(str(error)) from None
 
 
-@click.command(epilog=EXAMPLES)
+@click.command(epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("repro", type=click.Path(path_type=Path))
 @click.option(
     "--python", metavar="PATH", help="An interpreter on which REPRO fails.  [default: from its header]"
 )
+@click.option("--fails-on", type=Version, metavar="VERSION", help="A release on which REPRO fails.")
 @click.option("--from", "first", type=Version, metavar="VERSION", help="The oldest release to consider.")
 @click.option("--to", "last", type=Version, metavar="VERSION", help="The newest release to consider.")
 @click.option("--all", "every", is_flag=True, help="Run every release instead of bisecting.")
@@ -40,7 +42,7 @@ def _pattern(context: click.Context, option: click.Parameter, value: str | None)
     "--attempts", type=click.IntRange(1), default=1, metavar="N", help="Runs before a release passes."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-def versions(repro: Path, python: str | None, as_json: bool, **search: Any) -> None:
+def versions(repro: Path, python: str | None, fails_on: Version | None, as_json: bool, **search: Any) -> None:
     """Find the JAX releases that broke and fixed REPRO."""
     from jaxshrink.cli.tables import print_table, printable
     from jaxshrink.triage.history import Trial
@@ -49,7 +51,7 @@ def versions(repro: Path, python: str | None, as_json: bool, **search: Any) -> N
     def progress(release: Version, trial: Trial) -> None:
         click.echo(f"jax {release}: {trial.verdict}", err=True)
 
-    history = bisect_file(repro, python, Search(**search), progress)
+    history = bisect_file(repro, python, fails_on, Search(**search), progress)
     if as_json:
         click.echo(json.dumps(history, indent=2))
         return

@@ -50,14 +50,24 @@ class Repro:
 
 
 def bisect_file(
-    path: Path, python: str | None, search: Search, on_trial: Callable[[Version, Trial], None]
+    path: Path,
+    python: str | None,
+    fails_on: Version | None,
+    search: Search,
+    on_trial: Callable[[Version, Trial], None],
 ) -> dict[str, Any]:
+    """Start from the release `fails_on`, else where `jaxshrink` would run the file."""
+    if python and fails_on:
+        raise UsageError("--python and --fails-on both say where to start. Drop one.")
+    if search.first and search.last and search.first > search.last:
+        raise UsageError(f"--from {search.first} is newer than --to {search.last}.")
     script = load(path)
     header = read_header(script.text)
     needs = header or Header(None, (*script.requirements, *sorted(imported_packages(script.text) & KNOWN)))
     files = with_neighbours(path, script.text)
     repro = Repro(next(iter(files)), files, needs, Runner())
-    return bisect(repro, choose_interpreter(python, header).path, search, on_trial)
+    start = _interpreter(needs, fails_on) if fails_on else choose_interpreter(python, header).path
+    return bisect(repro, start, search, on_trial)
 
 
 def bisect(
@@ -70,7 +80,7 @@ def bisect(
         how = f"fails with {failure.summary}, not as --match says" if failure else "does not fail"
         raise NotFailing(
             f"With jax {own}, {repro.script} {how}.\n"
-            "Pin a release that fails in its header, or pass such an interpreter with --python."
+            "Name a release on which it fails with --fails-on, or pass such an interpreter with --python."
         )
     if failure == HANG and not search.hang_after:
         raise UsageError(f"{repro.script} ran out of time. If that is the failure, pass --hang-after.")
@@ -103,9 +113,7 @@ def _jax_version(runner: Runner, python: Path) -> Version:
 
 def _try(repro: Repro, release: Version, failure: Failure, search: Search) -> Trial:
     try:
-        python = build_period(
-            release, _companions(repro.header, release), repro.header.python, precompile=False
-        )
+        python = _interpreter(repro.header, release)
     except UsageError as error:
         return Trial("skipped", f"cannot be installed: {str(error).splitlines()[-1]}", "not installed")
     seen = _run(repro, python, search)
@@ -114,6 +122,10 @@ def _try(repro: Repro, release: Version, failure: Failure, search: Search) -> Tr
     if failure.same_as(seen, search.match):
         return Trial("fails")
     return Trial("skipped", f"fails for another reason: {seen.summary}", f"{seen.error} {seen.fingerprint}")
+
+
+def _interpreter(header: Header, release: Version) -> Path:
+    return build_period(release, _companions(header, release), header.python, precompile=False)
 
 
 def _companions(header: Header, release: Version) -> list[str]:
