@@ -111,6 +111,14 @@ def test_code_spread_over_comments_is_put_together_with_its_imports():
     assert same_code(program.readings[0], expected + "\nprint(total(table))")
 
 
+def test_a_quotation_or_a_later_variant_does_not_replace_the_program():
+    quoted = PROGRAM[PROGRAM.index("net = ") :]
+    comments = [quoted, "print(jnp.zeros(2))\nprint(jnp.zeros(3))\n", "w = fit(weights, 1)\nprint(w)\n"]
+    programs = find_programs(report("Someone said this:\n".join([flat(PROGRAM), *comments])))
+    assert len(programs) == 3
+    assert same_code(programs[0].readings[0], PROGRAM)
+
+
 def test_a_test_function_is_called():
     program = main_program("```\nimport jax\ndef test_sum():\n    assert jax.numpy.ones(2).sum() == 3\n```")
     assert (program.readings[0].splitlines()[-1], program.flaw) == ("test_sum()", "")
@@ -190,6 +198,11 @@ def test_only_the_reported_failure_counts():
     assert read_claims(report("", title="Segfault in scan"), KNOWN).is_reported(
         Failure("crash", None, "SIGSEGV")
     )
+
+
+def test_a_threads_error_is_the_one_that_it_quotes_most():
+    posts = ["KeyError: 'x'", "TypeError: no such shape #12", "TypeError: no such shape"]
+    assert read_claims(report(*posts), KNOWN).summary == "TypeError: no such shape"
 
 
 def test_reads_both_forms_of_ghs_json_and_a_page_saved_on_windows(tmp_path):

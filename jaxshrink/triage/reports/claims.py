@@ -77,7 +77,7 @@ def read_claims(report: Report, packages: frozenset[str]) -> Claims:
     lines = [line[:LONGEST_LINE] for post in (report.title, *report.posts) for line in post.split("\n")]
     text = "\n".join(lines)
     return Claims(
-        errors=tuple(dict.fromkeys(_errors(text))),
+        errors=_main_first(list(_errors(text))),
         signals=tuple(name for name, words in _SIGNALS.items() if re.search(words, text, re.IGNORECASE)),
         crashes=bool(_CRASH.search(text)),
         hangs=bool(_HANG.search(text)),
@@ -94,7 +94,14 @@ def _errors(text: str) -> Iterator[Failure]:
             # The line that says what is wrong may be the next one.
             following = text[found.end() : found.end() + LONGEST_LINE].split("\n")[1:3]
             continued = found[0].rstrip().endswith(":")
-            yield raised(None, found[1], "\n".join([found[2] or "", *(following if continued else [])]))
+            message = re.sub(r" #\d+$", "", found[2] or "")  # a page puts the issue's number after its title
+            yield raised(None, found[1], "\n".join([message, *(following if continued else [])]))
+
+
+def _main_first(errors: list[Failure]) -> tuple[Failure, ...]:
+    """A long thread wanders, and the error that it quotes most often is its subject."""
+    counts = Counter((error.error, error.fingerprint) for error in errors)
+    return tuple(sorted(dict.fromkeys(errors), key=lambda error: -counts[error.error, error.fingerprint]))
 
 
 def _alike(reported: Failure, seen: Failure) -> bool:

@@ -5,6 +5,7 @@ import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from pyflakes.checker import Checker
 from pyflakes.messages import UndefinedName
@@ -49,7 +50,7 @@ class Program:
 
 def find_programs(report: Report) -> list[Program]:
     """The report's programs, its main one first."""
-    found = [(post, s) for post, text in enumerate(report.posts) for s in find_snippets(text)][:MOST_SNIPPETS]
+    found = list(islice(_unquoted(report), MOST_SNIPPETS))
     posts, snippets = [post for post, _ in found], [snippet for _, snippet in found]
     imports = _known_imports(snippets)
     groups = [_with_what_it_needs(place, snippets, imports) for place in range(len(snippets))]
@@ -62,8 +63,10 @@ def find_programs(report: Report) -> list[Program]:
     ]
 
     def rank(place: int) -> tuple[bool, bool]:
-        """What computes nothing comes last, and a set-up comes after the program of its post that uses it."""
-        users = [o for o in meant if o != place and place in groups[o] and posts[o] == posts[place]]
+        """What computes nothing comes last, and a set-up comes after the program that goes on from it."""
+        near = [o for o in meant if o != place and posts[o] == posts[place]]
+        # A saved page is one post, in which only the order tells a continuation from a later comment.
+        users = [o for o in near if {place, *range(place, o)} <= set(groups[o])]
         continued = any(snippets[o].fenced or not programs[o].flaw for o in users)
         return _does_nothing(programs[place].readings[0]), continued
 
@@ -74,6 +77,17 @@ def find_programs(report: Report) -> list[Program]:
         main = [snippets[place] for place in groups[min(meant, key=rank)]]
         ordered.insert(1, _join(list(dict.fromkeys([*settings, *main])), imports))
     return list({program.readings[0]: program for program in ordered}.values())
+
+
+def _unquoted(report: Report) -> Iterator[tuple[int, Snippet]]:
+    """Each snippet with the number of its post, but for those that only quote an earlier one."""
+    earlier: list[str] = []
+    for post, text in enumerate(report.posts):
+        for snippet in find_snippets(text):
+            code = f"\n{snippet.readings[0].strip()}\n"
+            if not any(code in other for other in earlier):
+                earlier.append(code)
+                yield post, snippet
 
 
 def _known_imports(snippets: Sequence[Snippet]) -> dict[str, str]:
