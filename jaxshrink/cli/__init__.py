@@ -20,7 +20,13 @@ def main(prog_name: str = "jaxshrink", args: list[str] | None = None) -> Any:
     if command is not shrink:
         prog_name, args = f"{prog_name} {args[0]}", args[1:]
     try:
-        return command.main(args, prog_name)
+        return command.main(args, prog_name, standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:  # click itself would end with 1
+        click.echo("Interrupted.", err=True)
+        sys.exit(130)
     except JaxshrinkError as error:
         click.echo(str(error), err=True)
         sys.exit(error.exit_status)

@@ -14,7 +14,9 @@ Examples:
 POSITIVE = click.FloatRange(0, min_open=True)
 
 
-@click.command(epilog=EXAMPLES, context_settings={"show_default": True})
+@click.command(
+    epilog=EXAMPLES, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
+)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option(
     "--out",

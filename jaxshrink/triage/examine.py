@@ -112,7 +112,10 @@ def _add_history(
     given = dict(pairwise(options))
     hang_after = float(given["--hang-after"]) if "--hang-after" in given else None
     search = Search(
-        hang_after=hang_after, attempts=int(given.get("--attempts", 1)), seconds=settings.max_time
+        match=given.get("--match"),
+        hang_after=hang_after,
+        attempts=int(given.get("--attempts", 1)),
+        seconds=settings.max_time,
     )
     try:
         outcome.facts["versions"] = bisect(Repro("repro.py", files, needs, runner), python, search)

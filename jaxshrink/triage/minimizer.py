@@ -38,12 +38,18 @@ def shrink(
 
 
 def _judge(ending: Ending, facts: dict[str, Any], has_repro: bool, settings: Settings) -> Outcome:
+    confirmed = has_repro and facts.get("failure")
     if ending.limit:
         limit = f"{settings.memory:g} GB of memory" if ending.limit == "memory" else f"{ending.seconds:.0f} s"
-        return Outcome("error", f"It was stopped after using more than {limit}.")
+        stopped = f"It was stopped after using more than {limit}."
+        if confirmed:  # a search writes only repros that it has confirmed
+            return Outcome(
+                "reduced", facts["failure"]["summary"], notes=[f"{stopped} This is its last repro."]
+            )
+        return Outcome("error", stopped)
     last_lines = " ".join(ending.output.strip().splitlines()[-2:])[-500:]
     message = facts.get("message") or last_lines
-    if ending.status == 0 and has_repro and facts.get("failure"):
+    if ending.status == 0 and confirmed:
         summary = facts["failure"]["summary"]
         if re.search(r"Unknown backend|Unable to initialize backend", summary):
             return Outcome("needs-hardware", f"It asks for a device that is not here: {summary}")

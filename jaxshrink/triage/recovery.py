@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.version import Version
+
 from jaxshrink.environments import Header, read_header, without_header, write_header
 from jaxshrink.errors import UsageError
 from jaxshrink.failure import Failure, from_output
@@ -10,6 +12,7 @@ from jaxshrink.failure.record import BACKEND_ERRORS
 from jaxshrink.processes import Ending
 from jaxshrink.triage.job import Outcome, Settings
 from jaxshrink.triage.minimizer import MISSING_HARDWARE
+from jaxshrink.triage.period import OLDEST_SUPPORTED
 from jaxshrink.triage.reported_environment import environment, pinned_versions
 from jaxshrink.triage.reports import Claims, Program
 from jaxshrink.triage.runner import Runner
@@ -19,6 +22,7 @@ MOST_RUNS = 8
 # A reported hang is believed after this long, or after half the time limit if that is less.
 HANG_SECONDS = 60
 SCRIPT = "recovered.py"
+_ACCELERATORS = {"gpu": "a GPU", "tpu": "a TPU", "metal": "Metal"}
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,8 @@ def _explain(
 ) -> Outcome:
     """What one run that did not fail as reported means."""
     here = f"on a CPU with jax {jax}"
+    if (reported := claims.versions.get("jax")) and Version(reported) < OLDEST_SUPPORTED:
+        here += f" (the reported {reported} is too old)"
     if ending.limit:
         return Outcome("cannot-run", f"Its code was stopped at the {ending.limit} limit {here}.", "repro")
     if failure and _lacks_hardware(failure, claims):
@@ -106,10 +112,9 @@ def _explain(
         return Outcome(
             "cannot-run", f"Its code fails {here}, but not as reported: {failure.summary}", "repro"
         )
-    if claims.platform not in (None, "cpu"):
-        return Outcome(
-            "needs-hardware", f"Its code passes {here}; the report is about {claims.platform}.", "hardware"
-        )
+    if claims.platform in _ACCELERATORS:
+        there = _ACCELERATORS[claims.platform]
+        return Outcome("needs-hardware", f"Its code passes {here}; the report is about {there}.", "hardware")
     return Outcome("not-reproduced", f"Its code passes {here}.", "repro" if claims.summary else "assertion")
 
 

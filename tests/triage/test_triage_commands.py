@@ -2,13 +2,15 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 
+import psutil
 import pytest
 
 from jaxshrink.triage import sandbox
-from jaxshrink.triage.reported_environment import environment
 
 needs_sandbox = pytest.mark.skipif(bool(sandbox.why_unavailable()), reason=str(sandbox.why_unavailable()))
 
@@ -81,20 +83,61 @@ def test_one_scripts_memory_use_does_not_stop_the_others(tmp_path):
     assert "0.8 GB" in items["a_greedy"]["reason"]
 
 
+def test_an_interrupt_keeps_the_finished_items_and_leaves_no_process(tmp_path):
+    marker = tmp_path / "started"
+    (tmp_path / "a_broken.py").write_text("def (\n")
+    settled = "time.sleep(1)"  # descendants are looked for twice a second
+    slow = f"import time\n{settled}\nopen({str(marker)!r}, 'w')\ntime.sleep(600)\n"
+    (tmp_path / "b_slow.py").write_text(slow)
+    options = ("--out", tmp_path / "out", "--jobs", "1", "--python", sys.executable)
+    with psutil.Popen([sys.executable, "-m", "jaxshrink", "batch", tmp_path, *options]) as batch:
+        while not marker.exists():
+            assert batch.poll() is None
+            time.sleep(0.1)
+        started = batch.children(recursive=True)
+        batch.send_signal(signal.SIGINT)
+        assert batch.wait(30) == 130
+    assert list(items_of(tmp_path / "out")) == ["a_broken"]
+    alive = psutil.wait_procs(started, timeout=10)[1]
+    assert [process.cmdline() for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("versions absent.py", "absent.py"),
+        ("versions a.py --from newest", "--from"),
+        ("versions a.py --from 0.6.0 --to 0.5.0", "newer than"),
+        ("versions a.py --python python --fails-on 0.5.0", "Drop one"),
+        ("batch a.py --pass-env NO_SUCH_VARIABLE", "no such variable"),
+        ("batch a.py --allow-package jax==0.5.0", "name alone"),
+    ],
+)
+def test_wrong_usage_names_its_cause(arguments, cause):
+    done = jaxshrink(*arguments.split())
+    assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize("command", [[], ["batch"], ["versions"]])
+def test_help_imports_nothing_slow(command):
+    done = jaxshrink(*command, "--help", PYTHONPROFILEIMPORTTIME="1")
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "Examples:" in done.stdout, "click" in imported) == (0, True, True)
+    assert not imported & {"jax", "hypothesis", "libcst"}
+
+
 def test_versions_names_the_releases_that_broke_and_fixed_a_repro(tmp_path):
-    python = environment({"jax": "0.4.33"}, {"jax", "numpy"})[0]
     (tmp_path / "repro.py").write_text(SORT)
-    options = ("--python", python, "--from", "0.4.31", "--to", "0.4.34", "--json")
+    options = ("--fails-on", "0.4.33", "--from", "0.4.31", "--to", "0.4.34", "--json")
     history = json.loads(jaxshrink("versions", tmp_path / "repro.py", *options).stdout)
     assert history["summary"] == "broke in 0.4.33, fixed in 0.4.34"
     assert [release["verdict"] for release in history["releases"]] == ["passes", "fails", "passes"]
 
 
 def test_versions_skips_a_release_that_fails_for_another_reason(tmp_path):
-    python = environment({"jax": "0.4.33"}, {"jax", "numpy"})[0]
     (tmp_path / "repro.py").write_text(SORT + "jax.no_such_function()\n")
     done = jaxshrink(
-        "versions", tmp_path / "repro.py", "--python", python, "--from", "0.4.33", "--to", "0.4.34"
+        "versions", tmp_path / "repro.py", "--fails-on", "0.4.33", "--from", "0.4.33", "--to", "0.4.34"
     )
     assert "skipped  fails for another reason: AttributeError" in done.stdout
     assert "still fails on the newest that ran (0.4.33)" in done.stdout
