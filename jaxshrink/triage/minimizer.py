@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from jaxshrink.errors import JaxshrinkError
+from jaxshrink.failure import from_output
 from jaxshrink.processes import Ending
 from jaxshrink.triage.job import Outcome, Settings
 from jaxshrink.triage.runner import Files, Runner
@@ -58,6 +60,8 @@ def _judge(ending: Ending, facts: dict[str, Any], has_repro: bool, settings: Set
         return Outcome("cannot-run", last_lines)
     if ending.status == 3:
         return Outcome("not-reproduced", message)
+    if ending.status != JaxshrinkError.exit_status and (fault := from_output(ending.status, ending.output)):
+        return Outcome("error", f"jaxshrink itself failed: {fault.summary}")
     return Outcome("error", message or f"jaxshrink ended with status {ending.status}.")
 
 

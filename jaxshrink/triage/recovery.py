@@ -115,7 +115,8 @@ def _explain(
     if claims.platform in _ACCELERATORS:
         there = _ACCELERATORS[claims.platform]
         return Outcome("needs-hardware", f"Its code passes {here}; the report is about {there}.", "hardware")
-    return Outcome("not-reproduced", f"Its code passes {here}.", "repro" if claims.summary else "assertion")
+    ask = "environment" if claims.summary else "assertion"
+    return Outcome("not-reproduced", f"Its code passes {here}.", ask)
 
 
 def _prepare(

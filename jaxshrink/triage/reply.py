@@ -8,6 +8,7 @@ from jaxshrink.triage.reports import Claims
 _REQUESTS = {
     "hardware": "We cannot reproduce this without your hardware. Could you run this where it fails?",
     "repro": "We need a program that we can run. Could you run this in the environment where yours fails?",
+    "environment": "It may take something that only your machine has. Could you run this where it fails?",
     "assertion": "Could you make your program end with an assertion that shows the wrong result "
     "(such as `np.testing.assert_allclose(actual, expected)`), and run this where it fails?",
 }
