@@ -3,6 +3,7 @@
 from jaxshrink.environments.builder import build, cache_folder
 from jaxshrink.environments.choice import Interpreter, choose_interpreter
 from jaxshrink.environments.header import Header, read_header, without_header, write_header
+from jaxshrink.environments.packages import has_all, installed
 from jaxshrink.environments.releases import Release, find_release
 
 __all__ = [
@@ -13,6 +14,8 @@ __all__ = [
     "cache_folder",
     "choose_interpreter",
     "find_release",
+    "has_all",
+    "installed",
     "read_header",
     "without_header",
     "write_header",

@@ -35,7 +35,8 @@ class Runner:
     def __init__(self, machine: Machine, scratch: Path, jobs: int, tick: Callable[[], None]) -> None:
         self.machine, self.scratch, self.tick = machine, scratch, tick
         self.isolation = Isolation.WARM
-        self.furnish: Callable[[Path], None] = lambda folder: None  # fills a candidate's folder first
+        # Fills a candidate's folder first, and says where in it the candidate runs.
+        self.furnish: Callable[[Path], Path] = lambda folder: folder
         self.jobs = jobs
         self._exclusive = False
         self._narrowing = threading.Lock()
@@ -143,8 +144,7 @@ class Runner:
         folder = self.scratch / f"check-{next(self._numbers)}"
         folder.mkdir()
         try:
-            self.furnish(folder)
-            yield source.write(folder)
+            yield source.write(self.furnish(folder))
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 

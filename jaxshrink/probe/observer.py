@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from . import frames
+from . import footprint, frames
 
 
 class Journal:
@@ -88,13 +88,20 @@ def main(
     sys.meta_path.insert(0, AfterImport(start_watching))
     sys.argv = [script, *args]
     sys.path.insert(0, home)
+    footprint.watch(journal.write)
+    plugin = None
+    if module and script == "pytest":
+        from . import pytest_plugin as plugin
+
+        sys.argv += ["-p", plugin.__name__, "--exitfirst", "--assert=plain", "--capture=no"]
+        plugin.write = journal.write
     try:
         if module:
             runpy.run_module(script, run_name="__main__", alter_sys=True)
         else:
             run_as_main(script)
     except SystemExit as error:
-        journal.program_failed(error)
+        journal.program_failed(plugin.errors[0] if plugin and plugin.errors else error)
         raise
     except BaseException as error:
         journal.program_failed(error)

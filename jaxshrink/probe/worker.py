@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import jax.numpy
 
-from . import frames, hooks, jobs, private, release
+from . import follower, frames, hooks, jobs, private, release
 from .context import configuration
 from .hooks import Computation
 from .steps import Marker
@@ -95,12 +95,12 @@ def _serve(requests: int, replies: int, checker: Checker) -> None:
 
 
 def _run(checker: Checker, job: str, path: str, last_phase: str | None, **options: Any) -> dict[str, Any]:
-    """Run a file as `__main__`. For any job but "run", the file hands a function to `probe`."""
+    """Run a file as `__main__`. For any job but "run" and "follow", the file hands a function to `probe`."""
     reply: dict[str, Any] = {}
     main: Any = type(sys)("__main__")
     main.__file__ = path
     argv = [path, *options.pop("argv", ())]
-    if job != "run":
+    if job not in ("run", "follow"):
         handler = jobs.JOBS[job](**options)
         main.note = handler.note
         main.probe = lambda function, *arguments: reply.update(value=handler(function, arguments))
@@ -110,8 +110,11 @@ def _run(checker: Checker, job: str, path: str, last_phase: str | None, **option
     sys.path.insert(0, os.getcwd())
     checker.begin(last_phase)
     try:
-        with open(path, "rb") as file:
-            exec(compile(file.read(), path, "exec", dont_inherit=True), main.__dict__)
+        if job == "follow":
+            follower.follow(path, main.__dict__, **options)
+        else:
+            with open(path, "rb") as file:
+                exec(compile(file.read(), path, "exec", dont_inherit=True), main.__dict__)
     except FarEnough:
         pass
     except BaseException as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from jaxshrink.emit import Release
-from jaxshrink.environments import Header, choose_interpreter, read_header
+from jaxshrink.environments import Header, choose_interpreter, has_all, read_header
 from jaxshrink.errors import UsageError
 from jaxshrink.inputs import Script, load
 from jaxshrink.observe import Observer, Target
@@ -39,7 +39,7 @@ def started(options: Options, clock: Clock, progress: Progress) -> Iterator[Run]
         sys.setrecursionlimit(max(RECURSION, sys.getrecursionlimit()))
         folder = stack.enter_context(OutputFolder(options.out))
         scratch = stack.enter_context(scratch_folder())
-        machine, why = _machine(options, script and read_header(script.text), progress)
+        machine, why = _machine(options, script, progress)
         runner = stack.enter_context(Runner(machine, scratch, options.workers, clock.tick))
         runner.warm_up(1)
         reference = None
@@ -76,9 +76,14 @@ def describe_jax(run: Run) -> None:
     run.record(environment=replace(run.result.environment, **known))
 
 
-def _machine(options: Options, header: Header | None, progress: Progress) -> tuple[Machine, str]:
-    building = "Building the environment that the script's header asks for."
+def _machine(options: Options, script: Script | None, progress: Progress) -> tuple[Machine, str]:
+    header, wanted = read_header(script.text) if script else None, script.requirements if script else ()
+    building = "Building the environment that the script asks for."
     interpreter = choose_interpreter(options.python, header, on_build=lambda: progress.say(building))
+    if wanted and not (options.python or header or has_all(interpreter.path, wanted)):
+        header = Header(None, ("jax", *wanted))
+        built = choose_interpreter(None, header, on_build=lambda: progress.say(building))
+        interpreter = replace(built, why="built from its pip install lines")
     memory = options.memory * 1e9 if options.memory else MEMORY_SHARE * psutil.virtual_memory().total
     return Machine(interpreter.path, memory=memory), interpreter.why
 

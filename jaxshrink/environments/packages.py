@@ -1,0 +1,34 @@
+"""What an interpreter has installed."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from jaxshrink.processes import run
+
+_LIST = """
+import importlib.metadata, json
+found = {}
+for package in importlib.metadata.distributions():
+    record = package.read_text("top_level.txt") or package.read_text("RECORD") or ""
+    modules = {line.split(",")[0].split("/")[0].split(".")[0] for line in record.splitlines()}
+    found.setdefault(package.metadata["Name"] or "", (package.version, sorted(modules)))
+print("\\n" + json.dumps(found))
+"""
+LIST_SECONDS = 60
+
+
+def installed(python: Path) -> dict[str, tuple[str, list[str]]]:
+    """The version of each distribution, and the modules that it provides."""
+    ending = run([python, "-c", _LIST], cwd=python.parent, seconds=LIST_SECONDS)
+    lines = [line for line in ending.output.splitlines() if line.startswith('{"')]
+    return {canonicalize_name(name): entry for name, entry in json.loads([*lines, "{}"][0]).items()}
+
+
+def has_all(python: Path, requirements: Iterable[str]) -> bool:
+    versions = {name: version for name, (version, _) in installed(python).items()}
+    wanted = [(canonicalize_name(r.name), r.specifier) for r in map(Requirement, requirements)]
+    return all(name in versions and allowed.contains(versions[name], True) for name, allowed in wanted)

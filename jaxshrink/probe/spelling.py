@@ -1,0 +1,196 @@
+"""Write a live value as Python that makes another of its kind."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import hashlib
+import inspect
+import math
+import re
+import sys
+from typing import Any
+
+import jax
+import numpy as np
+
+from . import private
+from .frames import owner
+
+HOLE = "\0"
+MOST_ITEMS, MOST_NUMBERS, LONGEST, DEEPEST = 40, 64, 4000, 6
+MOST_LEAVES = 1000
+PUBLIC = ["jax.numpy", "jax", "jax.lax", "jax.nn", "jax.random", "jax.numpy.linalg", "jax.numpy.fft"]
+PUBLIC += ["jax.lax.linalg", "jax.scipy.linalg", "jax.scipy.special", "jax.scipy.signal", "jax.image"]
+PUBLIC += ["jax.sharding", "jax.tree_util", "jax.ops", "jax.debug", "builtins"]
+_SHORT = {"jax.numpy": "jnp", "numpy": "np", "jax": "jax", "builtins": ""}
+_TRANSFORMATIONS = {"BatchTracer": "vmap", "JVPTracer": "grad", "LinearizeTracer": "grad"}
+
+
+class Unspellable(Exception):
+    pass
+
+
+class Speller:
+    """`exact` keeps the numbers of small arrays. `names` are the program's globals."""
+
+    def __init__(self, names: dict[str, Any], exact: bool = False) -> None:
+        self._names, self._exact = names, exact
+        self.tracers: list[list[Any]] = []
+        self.imports: list[str] = []
+
+    def spell(self, value: Any, depth: int = 0) -> str:
+        def each(items: Any) -> list[str]:
+            if len(items) > MOST_ITEMS or depth > DEEPEST:
+                raise Unspellable
+            return [self.spell(item, depth + 1) for item in items]
+
+        def keywords(names: Any) -> str:
+            given = each([getattr(value, name) for name in names])
+            return f"{self.name(type(value))}({', '.join(map('='.join, zip(names, given)))})"
+
+        kind = type(value)
+        if kind is float and not math.isfinite(value):
+            return f"float('{value}')"
+        if value is None or value is ... or kind in (bool, int, float, complex, str, bytes, range):
+            return repr(value)
+        if is_array(value):
+            return self._array(value)
+        if isinstance(value, np.dtype):
+            return f"jnp.{value.name}"
+        if isinstance(value, enum.Enum):
+            return f"{self.name(kind)}.{value.name}"
+        if kind is slice:
+            return f"slice({', '.join(each([value.start, value.stop, value.step]))})"
+        if kind is list:
+            return f"[{', '.join(each(value))}]"
+        if kind is tuple:
+            return f"({''.join(f'{item}, ' for item in each(value))})"
+        if kind is dict:
+            return "{" + ", ".join(map(": ".join, zip(each(value), each(value.values())))) + "}"
+        if isinstance(value, jax.sharding.PartitionSpec):
+            return f"jax.sharding.PartitionSpec({', '.join(each(tuple(value)))})"
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return keywords(value._fields)
+        if dataclasses.is_dataclass(kind) and not callable(value):
+            return keywords([field.name for field in dataclasses.fields(value) if field.init])
+        return self.name(value)
+
+    def name(self, value: Any) -> str:
+        """Of a function or a class: the program's own name for it, or the most public one."""
+        name, home = getattr(value, "__name__", None), getattr(value, "__module__", None)
+        if not isinstance(name, str) or inspect.ismodule(value):
+            raise Unspellable
+        parts = home.split(".") if isinstance(home, str) and home != "__main__" else []
+        for module in [*PUBLIC, *(".".join(parts[:end]) for end in range(1, len(parts) + 1))]:
+            if getattr(sys.modules.get(module), "__dict__", {}).get(name) is value:
+                return self._qualified(module, name)
+        if self._names.get(name) is value:
+            return name
+        raise Unspellable
+
+    def _qualified(self, module: str, name: str) -> str:
+        for long, short in _SHORT.items():
+            if module == long or (module in PUBLIC and module.startswith(long + ".")):
+                return f"{short}{module[len(long) :]}.{name}".lstrip(".")
+        self.imports.append(f"import {module}")
+        return f"{module}.{name}"
+
+    def _array(self, value: Any) -> str:
+        shape, on_host = tuple(map(int, value.shape)), isinstance(value, (np.ndarray, np.generic))
+        size = str(shape[0] if len(shape) == 1 else shape)
+        dtype = _dtype(value.dtype, on_host)
+        if isinstance(value, jax.core.Tracer):
+            inexact = dtype != "key" and bool(jax.numpy.issubdtype(value.dtype, np.inexact))
+            self.tracers.append([shape, dtype, inexact, _transformations(value)])
+            return HOLE
+        if dtype == "key":
+            return f"jax.random.split(jax.random.key(0), {size})" if shape else "jax.random.key(0)"
+        module = "np" if on_host else "jnp"
+        if self._exact and 0 < math.prod(shape) <= MOST_NUMBERS:
+            numbers = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(private.to_host(value).tolist()))
+            return f"{module}.array({numbers}, {dtype})"
+        return f"{module}.ones({size}, {dtype})"
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, (jax.Array, jax.core.Tracer, jax.ShapeDtypeStruct, np.ndarray, np.generic))
+
+
+def describe(value: Any, names: dict[str, Any]) -> dict[str, Any]:
+    """The fields of the driver's `Value`. Odd objects raise anything, and then a field stays empty."""
+
+    def attempt(function: Any) -> Any:
+        try:
+            found = function(value)
+        except Exception:
+            return None
+        return None if isinstance(found, str) and len(found) > LONGEST else found
+
+    speller = Speller(names)
+    template = attempt(speller.spell)
+    exact = template and ".ones(" in template and attempt(Speller(names, exact=True).spell)
+    return {
+        "kind": attempt(_kind) or "",
+        "template": template,
+        "exact": exact or None,
+        "tracers": speller.tracers if template else [],
+        "imports": speller.imports if template else [],
+        "digest": attempt(_digest) or "",
+        "identity": id(value),
+        "line": attempt(_line),
+    }
+
+
+def _dtype(dtype: Any, on_host: bool) -> str:
+    if private.is_key(dtype):
+        return "key"
+    for kind, spelled in ((float, ""), (int, "int"), (bool, "bool"), (complex, "complex")):
+        if dtype == (np.dtype(kind) if on_host else jax.dtypes.canonicalize_dtype(kind)):
+            return spelled
+    if dtype.kind in "OSUMm":
+        raise Unspellable
+    return f"{'np' if on_host and hasattr(np, dtype.name) else 'jnp'}.{dtype.name}"
+
+
+def _transformations(tracer: Any) -> list[str]:
+    found: list[str] = []
+    while isinstance(tracer, jax.core.Tracer):
+        found.insert(0, _TRANSFORMATIONS.get(type(tracer).__name__, "jit"))
+        tracer = {"vmap": lambda t: t.val, "grad": lambda t: t.primal}.get(found[0], lambda t: None)(tracer)
+    return found
+
+
+def _kind(value: Any) -> str:
+    if type(value) in (bool, int, float, complex):
+        return f"{type(value).__name__}/0"
+    if is_array(value):
+        name = re.sub(r"^(?:u|b(?=f))|[\d<].*", "", value.dtype.name)
+        return f"{name}/{min(len(value.shape), 2)}"
+    if type(value) in (list, tuple, dict):
+        leaves = jax.tree_util.tree_leaves(value)[:MOST_LEAVES]
+        return " ".join(["tree", *sorted(set(map(_kind, leaves)))])
+    return "callable" if callable(value) else "other"
+
+
+def _digest(value: Any) -> str:
+    digest = hashlib.sha256()
+    for leaf in jax.tree_util.tree_leaves(value):
+        if isinstance(leaf, (jax.core.Tracer, jax.ShapeDtypeStruct)):
+            digest.update(f"{leaf.shape}{leaf.dtype}".encode())
+        elif is_array(leaf):
+            digest.update(str(leaf.shape).encode() + private.to_host(leaf).tobytes())
+        else:
+            digest.update(
+                (repr(leaf) if type(leaf).__module__ == "builtins" and not callable(leaf) else "").encode()
+            )
+    return digest.hexdigest()[:16]
+
+
+def _line(value: Any) -> int | None:
+    """For a method or a callable object of the program's, the line that defines what a call runs."""
+    method = value if inspect.ismethod(value) else None
+    if callable(value) and type(value).__module__ == "__main__":
+        method = value.__call__
+    code = inspect.unwrap(getattr(method, "__func__", method)).__code__ if method else None  # type: ignore[arg-type]
+    return code.co_firstlineno if code and owner(code.co_filename) == "user" else None

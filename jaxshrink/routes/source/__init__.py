@@ -1,0 +1,5 @@
+"""Reduce the program's Python source."""
+
+from jaxshrink.routes.source.reduction import reduce
+
+__all__ = ["reduce"]

@@ -1,0 +1,43 @@
+"""Passes on Python source, with libcst. They know JAX's ways, but run nothing themselves."""
+
+from jaxshrink.source import expressions, inlining, jump, signatures, sizes, statements, values
+from jaxshrink.source.code import Code, Context, read
+from jaxshrink.source.ending import with_an_ending
+from jaxshrink.source.guards import ArgumentKinds, Claim, claim
+from jaxshrink.source.merge import Module, merged
+
+# Each of these can remove most of a program in one check, so they come first, and once.
+OPENING = [
+    jump.jump_to_failure,
+    statements.drop_what_never_ran,
+    values.cut_off_inputs,
+]
+PASSES = [
+    statements.drop_what_never_ran,
+    statements.delete_statements,
+    statements.unwrap_blocks,
+    expressions.drop_annotations,
+    inlining.inline_calls,
+    values.use_recorded_values,
+    expressions.use_plain_transformations,
+    expressions.take_parts,
+    inlining.inline_variables,
+    signatures.remove_parameters,
+    expressions.delete_items,
+    inlining.use_lambdas,
+    jump.jump_to_failure,
+]
+# These save no token, so they wait until nothing else helps.
+CLOSING = [
+    sizes.shrink_integers,
+    expressions.round_numbers,
+]
+# These would make an assertion compare made-up or copied numbers.
+INVENTING = [jump.jump_to_failure, values.cut_off_inputs, values.use_recorded_values, *CLOSING]
+# Only this cannot change what a program computes.
+HARMLESS = [statements.drop_what_never_ran]
+
+__all__ = [
+    "CLOSING", "HARMLESS", "INVENTING", "OPENING", "PASSES", "ArgumentKinds", "Claim", "Code", "Context",
+    "Module", "claim", "merged", "read", "with_an_ending",
+]  # fmt: skip

@@ -1,0 +1,115 @@
+"""Passes that make expressions shorter."""
+
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from jaxshrink.source.code import Code, Edit, many_at_once, one_by_one
+from jaxshrink.source.tree import Tree, dotted
+
+# Flax, Equinox and Haiku wrap JAX's transformations under such names.
+_TRANSFORMATION = re.compile(r".*\.(?:filter_)?(?:value_and_)?(jit|grad|vmap|checkpoint|remat|eval_shape)")
+
+
+@one_by_one
+def take_parts(code: Code) -> Iterator[Edit]:
+    """Replace an expression by a part that can stand for it. This also unwraps `jax.jit(f)`."""
+    tree, values, unfinished = code.tree, code.recording.values, code.recording.unfinished
+    for node in tree.expressions:
+        if _is_path(tree, node):
+            continue
+        for part in sorted(_parts(tree, node, depth=3), key=lambda part: len(tree.text(part))):
+            if node in unfinished:
+                fits = part in unfinished
+            elif node in values and part in values:
+                fits = _family(values[node].kind) == _family(values[part].kind)
+            else:
+                fits = part not in values
+            if fits and not (_is_path(tree, part) and _is_callee(tree, part) and not _is_callee(tree, node)):
+                yield Edit({node: tree.text(part)})
+
+
+@many_at_once
+def delete_items(code: Code) -> Iterator[Edit]:
+    """Remove arguments, elements, indices, decorators and base classes."""
+    tree = code.tree
+    items = (cst.Arg, cst.BaseElement, cst.BaseDictElement, cst.SubscriptElement, cst.Decorator, cst.CompIf)
+    failing = {above for node in code.recording.unfinished for above in tree.ancestors(node)}
+    for item in tree.walk(items):
+        parent = tree.parent[item]
+        is_sole_argument = (
+            isinstance(parent, cst.Call) and len(parent.args) == 1 and not parent.args[0].keyword
+        )
+        if item not in failing and not (is_sole_argument and _is_path(tree, parent.func)):  # type: ignore[attr-defined]
+            yield Edit({item: ""})
+
+
+@many_at_once
+def drop_annotations(code: Code) -> Iterator[Edit]:
+    tree = code.tree
+    for annotation in tree.walk(cst.Annotation):
+        match tree.parent[annotation]:
+            case cst.Param() as parameter:
+                bare = parameter.with_changes(annotation=None, comma=cst.MaybeSentinel.DEFAULT)
+                yield Edit({parameter: tree.module.code_for_node(bare)})
+            case cst.FunctionDef() as function:
+                yield Edit({function: tree.module.code_for_node(function.with_changes(returns=None))})
+            case cst.AnnAssign(value=value) as line if not isinstance(tree.scope(line), cst.ClassDef):
+                plain = f"{tree.text(line.target)} = {tree.text(value)}" if value else ""
+                yield Edit({tree.statement(line): plain})
+            case _:  # a dataclass's field needs one
+                yield Edit({annotation.annotation: "int"})
+
+
+@one_by_one
+def use_plain_transformations(code: Code) -> Iterator[Edit]:
+    """Use JAX's own for a library's, and one that asks nothing of the result for `jax.grad`."""
+    tree, unfinished = code.tree, code.recording.unfinished
+    for node in tree.walk(cst.Attribute):
+        if found := _TRANSFORMATION.fullmatch(dotted(node)):
+            yield Edit({node: f"jax.{found[1]}"})
+    for call in tree.walk(cst.Call):
+        if dotted(call.func) != "jax.grad" or not call.args:
+            continue
+        function, use = call.args[0].value, tree.parent[call]
+        if isinstance(use, cst.Call) and use in unfinished and len(code.recording.lines) > 1:
+            yield Edit({use: f"jax.vjp({', '.join(tree.text(a) for a in [call.args[0], *use.args])})"})
+        match function:
+            case cst.Lambda(body=cst.Call(func=cst.Attribute(value=summed, attr=cst.Name("sum"))) as total):
+                whole = total.args[0].value if total.args else summed
+                yield Edit({call.func: "jax.jacrev", total: tree.text(whole)})
+
+
+@many_at_once
+def round_numbers(code: Code) -> Iterator[Edit]:
+    for number in code.tree.walk(cst.Float):
+        if number.value not in ("0.0", "1.0"):
+            yield Edit({number: "1.0"})
+
+
+def _parts(tree: Tree, node: cst.CSTNode, depth: int) -> Iterator[cst.CSTNode]:
+    for child in tree.children[node] if depth and not _is_path(tree, node) else ():
+        if child in tree.expressions:
+            yield child
+        yield from _parts(tree, child, depth - (child in tree.expressions))
+
+
+def _is_path(tree: Tree, node: cst.CSTNode) -> bool:
+    """Whether it is an imported name or an attribute of one, which has no part of any use."""
+    while isinstance(node, cst.Attribute):
+        node = node.value
+    stores = tree.stores[tree.variable(node)] if isinstance(node, cst.Name) else [None]
+    return all(
+        isinstance(tree.parent.get(store), (cst.ImportAlias, cst.AsName, cst.Attribute)) for store in stores
+    )  # type: ignore[arg-type]
+
+
+def _is_callee(tree: Tree, node: cst.CSTNode) -> bool:
+    parent = tree.parent[node]
+    return isinstance(parent, cst.Call) and parent.func is node
+
+
+def _family(kind: str) -> str:
+    """An array can often stand for a collection of arrays, but never for a function."""
+    return "callable" if kind == "callable" else "data"

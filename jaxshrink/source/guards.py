@@ -1,0 +1,106 @@
+"""What a candidate must keep besides its error, or it would show the same words for another reason."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import libcst as cst
+
+from jaxshrink.source.code import Code
+from jaxshrink.source.tree import Tree, dotted, only
+
+_COMPLAINS = re.compile(r"(?i)(?:^|\.)_?(?:assert\w*|exit|fail|quit)$")
+_PREDICATE = re.compile(r"(?i)(?:^|\.)(?:assert\w*|\w*close|\w*equal|is[a-z]+|all|any|bool|approx|item)$")
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The program's own check that fails: the text of its conditions, and the values that they compare."""
+
+    conditions: tuple[str, ...]
+    values: tuple[str, ...]
+
+    def is_written_in(self, code: Code) -> bool:
+        return all(condition in code.text for condition in self.conditions)
+
+
+def claim(code: Code) -> Claim | None:
+    """None unless the program ends in its own `assert`, `raise`, exit, or call of an assertion."""
+    tree, recording = code.tree, code.recording
+    by_line = {tree.line(statement): statement for statement in tree.statements}
+    stack = [by_line[line] for line in recording.lines if line in by_line]
+    calls = [node for node in recording.unfinished if isinstance(node, cst.Call)]
+    last = only(stack[-1]) if stack else None
+    called = dotted(calls[-1].func) if calls and tree.line(calls[-1]) == recording.lines[-1] else ""
+    conditions: list[cst.CSTNode]
+    if isinstance(last, cst.Assert) and recording.raised_by_program:
+        conditions = [last.test]
+    elif _COMPLAINS.search(called) and ("assert" in called.lower() or calls[-1].args):
+        conditions = [calls[-1]]
+    elif _COMPLAINS.search(called) or (isinstance(last, cst.Raise) and recording.raised_by_program):
+        conditions = []
+    else:
+        return None
+    if not isinstance(last, cst.Assert) and "assert" not in called.lower():
+        tests = ([a.test for a in tree.ancestors(s) if isinstance(a, cst.If)] for s in reversed(stack))
+        conditions += next(filter(None, tests), [])
+    parts = [part for condition in conditions for part in _compared(tree, condition, conditions)]
+    texts = [tree.source[slice(*tree.span(condition))] for condition in conditions]
+    values = [recording.values[part].digest for part in parts if part in recording.values]
+    return Claim(tuple(texts), tuple(values))
+
+
+def _compared(tree: Tree, node: cst.CSTNode, conditions: list[cst.CSTNode]) -> Iterator[cst.CSTNode]:
+    """The values behind a truth value. One that was stored in a variable is added to `conditions`."""
+    parts: list[cst.CSTNode] = []
+    match node:
+        case cst.Comparison(left=left, comparisons=others):
+            parts = [left, *(other.comparator for other in others)]
+        case cst.BooleanOperation(left=left, right=right):
+            parts = [left, right]
+        case cst.UnaryOperation(operator=cst.Not() | cst.BitInvert(), expression=inner):
+            parts = [inner]
+        case cst.Call(func=function, args=arguments) if _PREDICATE.search(dotted(function)):
+            parts = [argument.value for argument in arguments] or [getattr(function, "value", function)]
+        case cst.Name() if len(stores := tree.stores[tree.variable(node)]) == 1:
+            source = only(tree.statement(stores[0]))
+            if isinstance(source, cst.Assign) and source.value not in conditions:
+                if list(_compared(tree, source.value, [*conditions, source.value])) != [source.value]:
+                    conditions.append(source.value)
+    for part in parts:
+        yield from _compared(tree, part, conditions)
+    if not parts:
+        yield node
+
+
+@dataclass
+class ArgumentKinds:
+    """A function may fail before it looks at all its arguments, so these keep the kinds that they had.
+
+    Otherwise a repro would go on to fail with a plain misuse once the bug is fixed.
+    """
+
+    _first: dict[str, dict[str | int, str]] = field(default_factory=dict)
+
+    def are_kept(self, code: Code) -> bool:
+        values = code.recording.values
+        call = (code.recording.unfinished or [None])[-1]
+        if not isinstance(call, cst.Call) or call.func not in values:
+            return True
+        name = values[call.func].template or ""
+        if not name.startswith(("jax.", "jnp.")):
+            return True
+        kinds: dict[str | int, str] = {
+            argument.keyword.value if argument.keyword else index: values[argument.value].kind
+            for index, argument in enumerate(call.args)
+            if argument.value in values and not argument.star
+        }
+        first = self._first.setdefault(name, kinds)
+        return all(_may_become(first[key], kind) for key, kind in kinds.items() if key in first)
+
+
+def _may_become(old: str, new: str) -> bool:
+    """A tree of arrays may lose leaves, or become one of them."""
+    return (
+        old == "other" or (bool(new) and set(new.split()) <= set(old.split()) and new != "tree") or old == new
+    )

@@ -1,0 +1,167 @@
+"""Jump to the failure: one call alone, on recorded arguments, under the transformations that were active."""
+
+import itertools
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
+
+from jaxshrink.search import Pass, Search
+from jaxshrink.source.code import Code
+from jaxshrink.source.extraction import Extraction, Stuck
+from jaxshrink.source.recording import Tracer
+from jaxshrink.source.tree import only
+
+MOST_SITES, MOST_NESTS, DEEPEST_NEST = 12, 10, 3
+BATCH = 2
+_SETUP = re.compile(
+    r"(?:os|sys)\.|.*(?:config|register|\.def|\.set_|\.enable_)|[\w.]+\[.*\] = |[\w.]+\.\w+ = "
+)
+
+
+def _jump_to_failure(search: Search[Code]) -> None:
+    """All candidates come from one recording, and the first that fails ends the pass."""
+    start = search.best
+    search.sweep(
+        lambda code: _candidates(code) if code is start else [],
+        lambda code, candidate: code.rewritten(*candidate, upstream=True),
+    )
+
+
+jump_to_failure = Pass("jump_to_failure", _jump_to_failure)
+
+
+def _candidates(code: Code) -> Iterator[tuple[str, list[str]]]:
+    setup = _setup(code)
+    seen = set()
+    for extraction, expression, finished in itertools.islice(_sites(code), MOST_SITES):
+        if (site := (expression, *extraction.lines)) in seen:
+            continue
+        seen.add(site)
+        for nest in _nests(code, extraction, finished):
+            ending = _under(nest, extraction, expression, finished)
+            for context in _contexts(code):
+                yield (
+                    f"{setup}\n{context}{textwrap.indent(ending, '    ' * bool(context))}\n",
+                    extraction.imports,
+                )
+
+
+def _sites(code: Code) -> Iterator[tuple[Extraction, str, bool]]:
+    """Expressions that may fail alone, the innermost first, and whether each had returned."""
+    tree, recording = code.tree, code.recording
+    for call in recording.jax_calls:
+        extraction = Extraction(code, operands=True)
+        yield extraction, extraction.fill(call, "x"), False
+    # A transformation may refuse an operation long after the line that made it.
+    calls = [call for call in tree.walk(cst.Call) if call in recording.values]
+    made = [c for line in reversed(recording.made_at) for c in calls if tree.line(c) == line]
+    made = [call for call in made if recording.values[call].tracers]
+    tests = [s.test for s in tree.walk((cst.If, cst.While)) if [tree.line(s)] == recording.lines[-1:]]  # type: ignore[attr-defined]
+    unfinished = [
+        n for n in reversed(recording.unfinished) if isinstance(n, cst.Call) or n is recording.unfinished[-1]
+    ]
+    for node in [*made, *(test for test in tests if test not in unfinished), *unfinished]:
+        for operands in (True, False):
+            extraction = Extraction(code, operands)
+            try:
+                text = extraction.lift(node)
+            except (Stuck, RecursionError):
+                continue
+            yield extraction, f"bool({text})" if node in tests else text, node in made
+
+
+def _nests(code: Code, extraction: Extraction, finished: bool) -> list[tuple[str, ...]]:
+    """Selections of the active transformations, the shortest first. Each has the outermost first."""
+    traced = max((tracer.under for tracer in extraction.parameters.values()), key=len, default=())
+    active = [name for name, _ in itertools.groupby(code.recording.transformations)]
+    active += traced if finished else [name for name in traced if name not in active]
+    if not any(tracer.inexact for tracer in extraction.parameters.values()):
+        active = [name for name in active if name not in ("grad", "jvp")]
+    nests = (nest for size in range(DEEPEST_NEST + 1) for nest in itertools.combinations(active, size))
+    useful = (
+        nest
+        for nest in dict.fromkeys(nests)
+        if nest.count("jit") < 2
+        and (extraction.parameters or "vmap" not in nest)
+        and (not finished or {"grad", "jvp", "vmap"}.intersection(nest))
+    )
+    # Recorded tracers suggest that a transformation is needed, so the bare call comes after single ones.
+    return sorted(useful, key=lambda nest: len(nest) or 1.5 * bool(traced))[:MOST_NESTS]
+
+
+def _under(nest: Sequence[str], extraction: Extraction, expression: str, finished: bool) -> str:
+    tracers: dict[str, Tracer] = dict(sorted(extraction.parameters.items(), key=lambda p: not p[1].inexact))
+    names = ", ".join(tracers)
+    batched = ["vmap" in tracer.under for tracer in tracers.values()]
+    batched = batched if any(batched) else [True] * len(batched)
+    batch = [BATCH] * nest.count("vmap")
+    arguments = [tracer.ones(batch * mapped) for tracer, mapped in zip(tracers.values(), batched)]
+    if not nest:
+        return "\n".join([*map(" = ".join, zip(tracers, arguments)), *extraction.lines, expression])
+    definition, function = "", f"lambda {names}: {expression}"
+    if extraction.lines:
+        body = textwrap.indent("\n".join([*extraction.lines, f"return {expression}"]), "    ")
+        definition, function = f"def repro({names}):\n{body}\n", "repro"
+    inexact = sum(tracer.inexact for tracer in tracers.values())
+    for name in reversed(nest):
+        if name == "vmap" and not all(batched):
+            function = f"jax.vmap({function}, ({''.join('0, ' if b else 'None, ' for b in batched)}))"
+        elif name == "grad" and finished:
+            total = f"jax.tree.leaves(({function})({names}))[0].sum()"
+            function = f"jax.grad(lambda {names}: {total}, {tuple(range(inexact))})"
+        elif name == "grad":  # what it would have returned is unknown, and `jax.vjp` takes anything
+            function = f"lambda {names}: jax.vjp({function}, {names})[0]"
+        elif name == "jvp":
+            function = f"lambda {names}: jax.jvp({function}, [{names}], [{names}])"
+        else:
+            function = f"jax.{name}({function})"
+    return f"{definition}({function})({', '.join(arguments)})"
+
+
+def _contexts(code: Code) -> list[str]:
+    """The `with` blocks around the failure, as one header; and none."""
+    tree, items = code.tree, {}
+    for node in code.recording.unfinished:
+        for block in reversed([above for above in tree.ancestors(node) if isinstance(above, cst.With)]):
+            for item in block.items:
+                extraction = Extraction(code, operands=True)
+                try:
+                    text = extraction.lift(item.item)
+                except (Stuck, RecursionError):
+                    continue
+                if (
+                    not extraction.lines
+                    and not extraction.parameters
+                    and item.item not in code.recording.unfinished
+                ):
+                    items[text] = None
+    return [f"with {', '.join(items)}:\n", ""] if items else [""]
+
+
+def _setup(code: Code) -> str:
+    """The definitions and settings that came before the failing statement. Unused ones are dropped later."""
+    tree, lines = code.tree, code.recording.lines
+    definitions = (cst.Import, cst.ImportFrom, cst.FunctionDef, cst.ClassDef, cst.Assign, cst.AnnAssign)
+
+    def before(statements: Sequence[cst.CSTNode]) -> Iterator[str]:
+        for statement in statements:
+            if lines and tree.line(statement) >= lines[0]:
+                return
+            text = tree.text(statement)
+            is_guard = isinstance(statement, (cst.If, cst.Try)) and "import " in text
+            if isinstance(only(statement), definitions) or _SETUP.match(text) or is_guard:
+                yield text
+            elif isinstance(statement, (cst.If, cst.With)) and not code.recording.never_ran(statement.body):
+                yield from before(statement.body.body)
+
+    settings = [
+        tree.text(call)
+        for call in tree.walk(cst.Call)
+        if call in code.recording.values
+        and tree.scope(call) is not tree.module
+        and tree.text(call.func).endswith("config.update")
+        and all(tree.variable(name)[0] is tree.module for name in tree.reads(call))
+    ]
+    return "\n".join([*before(tree.module.body), *settings])

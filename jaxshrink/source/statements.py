@@ -1,0 +1,83 @@
+"""Passes that remove statements and blocks."""
+
+from collections.abc import Iterator
+
+import libcst as cst
+
+from jaxshrink.source.code import Code, Edit, many_at_once, one_by_one
+from jaxshrink.source.tree import Tree, dotted, only
+
+
+@many_at_once
+def drop_what_never_ran(code: Code) -> Iterator[Edit]:
+    """Remove the branches, bodies and methods that the failing run did not reach."""
+    tree, recording = code.tree, code.recording
+    dropped: set[cst.CSTNode] = set()
+    for statement in tree.statements:
+        is_method = isinstance(statement, cst.FunctionDef) and isinstance(tree.scope(statement), cst.ClassDef)
+        part = statement.body if is_method else statement  # type: ignore[attr-defined]
+        if recording.never_ran(part) and dropped.isdisjoint(tree.ancestors(statement)):
+            dropped.add(statement)
+            yield Edit({statement: ""})
+
+
+@many_at_once
+def delete_statements(code: Code) -> Iterator[Edit]:
+    tree = code.tree
+    failing = {tree.statement(node) for node in code.recording.unfinished}
+    failing.update([above for statement in failing for above in tree.ancestors(statement)])  # type: ignore[misc]
+    for statement in tree.statements:
+        if statement not in failing and not _is_used_submodule(code, only(statement)):
+            yield Edit({statement: ""})
+
+
+@one_by_one
+def unwrap_blocks(code: Code) -> Iterator[Edit]:
+    """Replace a conditional, a loop, a `with` or a `try` by a block of its own."""
+    tree = code.tree
+    for statement in tree.statements:
+        match statement:
+            case cst.For(target=target, iter=items, body=body):
+                for first in (
+                    _first_value(code, target),
+                    f"{tree.text(items)}[0]",
+                    f"next(iter({tree.text(items)}))",
+                ):
+                    if first:
+                        yield Edit({statement: f"{tree.text(target)} = {first}\n{block(tree, body)}"})
+            case cst.If() | cst.While() | cst.With() | cst.Try():
+                for body in _blocks(statement):
+                    yield Edit({statement: block(tree, body)})
+                for item in statement.items if isinstance(statement, cst.With) else ():
+                    if len(statement.items) > 1:  # type: ignore[union-attr]
+                        others = ", ".join(tree.text(other) for other in statement.items if other is not item)  # type: ignore[union-attr]
+                        indented = block(tree, statement.body).replace("\n", "\n    ")
+                        yield Edit({statement: f"with {others}:\n    {indented}"})
+        if isinstance(simple := only(statement), (cst.Return, cst.Assign, cst.AugAssign)) and simple.value:
+            yield Edit({statement: tree.text(simple.value)})
+        if isinstance(simple, cst.AugAssign):
+            yield Edit({statement: f"{tree.text(simple.target)} = {tree.text(simple.value)}"})
+
+
+def block(tree: Tree, body: cst.BaseSuite) -> str:
+    return "\n".join(tree.text(statement) for statement in body.body)
+
+
+def _blocks(statement: cst.If | cst.While | cst.With | cst.Try) -> Iterator[cst.BaseSuite]:
+    part: cst.If | cst.While | cst.With | cst.Try | cst.Else | None = statement
+    while part:
+        yield part.body
+        part = getattr(part, "orelse", None)
+
+
+def _first_value(code: Code, target: cst.BaseExpression) -> str | None:
+    """The value that a loop's variable had last, which is the one that it failed with."""
+    loads = code.tree.loads[code.tree.variable(target)] if isinstance(target, cst.Name) else []
+    values = (code.recording.values.get(load) for load in loads)
+    return next((value.filled() for value in values if value and value.template and not value.imports), None)
+
+
+def _is_used_submodule(code: Code, statement: cst.CSTNode) -> bool:
+    """A warm worker still has `a.b` when `import a.b` is gone, and would let the candidate pass for good."""
+    name = dotted(statement.names[0].name) if isinstance(statement, cst.Import) else ""
+    return "." in name and f"{name}." in code.text
