@@ -32,6 +32,10 @@ class Evaluator:
     def apply(self, equation: Any, operands: list[Any]) -> list[Any]:
         return bind_unsharded(equation, operands)
 
+    def takes_apart(self, equation: Any) -> bool:
+        """Whether a call, a loop or a branch is evaluated from within."""
+        return True
+
     def wrap(self, array: Any) -> Any:
         return array
 
@@ -78,7 +82,7 @@ class Evaluator:
         control = {"while": self._while, "scan": self._scan, "cond": self._cond}
         control["custom_linear_solve"] = self._solve
         nested = self._call if name in CALLS or name in CALLS_WITH_RULES else control.get(name)
-        if nested is None:
+        if nested is None or not self.takes_apart(equation):
             return self.apply(equation, operands)
         self.outer.append(equation)
         try:

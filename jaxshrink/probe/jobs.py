@@ -5,6 +5,7 @@ A candidate for `Types` or `Record` passes each value through `note`, with its v
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from jax.ad_checkpoint import checkpoint_name
 from . import private
 from .compare import disagreement
 from .encode import Encoder
-from .evaluate import CannotEvaluate, Evaluator, typed
+from .evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
 
 MOST_DATA = 1 << 30
 # A loop that made-up values keep going for longer is taken to be endless.
@@ -86,12 +87,41 @@ class Record(Job):
         return list(recorder.values.items())
 
 
+class Lazy(Evaluator):
+    """Computes only what decides a loop or a branch: the rest may be slow, or hold the very bug."""
+
+    def apply(self, equation: Any, operands: list[Any]) -> list[Any]:
+        if private.holds(equation, "while"):
+            raise CannotEvaluate("a loop is out of reach")
+        results = functools.cache(lambda: bind_unsharded(equation, list(map(self.unwrap, operands))))
+        return [lambda i=i: results()[i] for i in range(len(equation.outvars))]
+
+    def unwrap(self, value: Any) -> Any:
+        return value() if callable(value) else value
+
+    def row(self, value: Any, index: int) -> Any:
+        return lambda: Evaluator.row(self, self.unwrap(value), index)
+
+    def stack(self, values: list[Any]) -> Any:
+        return functools.cache(lambda: Evaluator.stack(self, list(map(self.unwrap, values))))
+
+    def takes_apart(self, equation: Any) -> bool:
+        return private.holds(equation, "while")
+
+
 class Ends(Job):
     """Whether every loop ends."""
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        Evaluator(self.seconds, ITERATIONS).evaluate(*trace(function, arguments))
+        Lazy(self.seconds, ITERATIONS).evaluate(*trace(function, arguments))
         return True
+
+
+class Count(Job):
+    """The equations that the function traces to."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        return private.count_equations(jax.make_jaxpr(function)(*arguments))
 
 
 class Results(Job):
@@ -119,5 +149,5 @@ class StableHlo(Job):
 
 
 JOBS: dict[str, type[Job]] = {
-    job.__name__.lower(): job for job in (Types, Record, Ends, Results, Compare, StableHlo)
+    job.__name__.lower(): job for job in (Types, Record, Ends, Count, Results, Compare, StableHlo)
 }

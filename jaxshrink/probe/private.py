@@ -41,6 +41,12 @@ def count_equations(jaxpr: Any) -> int:
     )
 
 
+def holds(equation: Any, primitive: str) -> bool:
+    """Whether the equation is of this primitive, or has one inside it."""
+    inner = (e for jaxpr in inner_jaxprs(equation) for e in jaxpr.eqns)
+    return equation.primitive.name == primitive or any(holds(e, primitive) for e in inner)
+
+
 def scan_counts(equation: Any) -> tuple[int, int]:
     """How many of a scan's operands are constants, and how many are carried."""
     if "ft_in" in equation.params:

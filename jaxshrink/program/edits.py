@@ -22,10 +22,6 @@ def rewrite(block: Block, change: Change) -> Block:
     return Block(block.inputs, tuple(equations), block.outputs)
 
 
-def replace_equations(block: Block, replacements: Mapping[int, Sequence[Equation]]) -> Block:
-    return rewrite(block, lambda equation: replacements.get(equation.id, [equation]))
-
-
 def map_uses(block: Block, change: Callable[[Atom], Atom]) -> Block:
     """Change each operand and output, at all depths."""
 
@@ -49,9 +45,21 @@ def substitute(block: Block, atoms: Mapping[int, Atom]) -> Block:
     return map_uses(block, resolve) if atoms else block
 
 
-def retype(program: Program, type_of: Callable[[Atom], Type]) -> Program:
-    """Give every variable and constant a new type. Values follow their shapes."""
-    constants = {old: _retyped(old, type_of(old)) for old in program.constants}
+def held_values(program: Program) -> dict[Atom, Value]:
+    """The value of each input and constant."""
+    inputs: dict[Atom, Value] = {var: program.arguments[var.id].value for var in program.main.inputs}
+    return inputs | {const: const.value for const in program.constants}
+
+
+def retype(
+    program: Program, type_of: Callable[[Atom], Type], values: Mapping[Atom, Value] | None = None
+) -> Program:
+    """Give every variable and constant a new type. Their values, or `values`, are cut to the new shapes."""
+    fitted = {
+        atom: resized(value, atom.type.shape, type_of(atom).shape)
+        for atom, value in {**held_values(program), **(values or {})}.items()
+    }
+    constants = {old: Const(type_of(old), fitted[old]) for old in program.constants}
 
     def var(old: Var) -> Var:
         return Var(old.id, type_of(old))
@@ -67,20 +75,8 @@ def retype(program: Program, type_of: Callable[[Atom], Type]) -> Program:
         equations = tuple(map(equation, old.equations))
         return Block(tuple(map(var, old.inputs)), equations, tuple(map(atom, old.outputs)))
 
-    arguments = {}
-    for old in program.main.inputs:
-        argument = program.arguments[old.id]
-        value = resized(argument.value, old.type.shape, type_of(old).shape)
-        arguments[old.id] = replace(argument, value=value)
+    arguments = {v.id: replace(program.arguments[v.id], value=fitted[v]) for v in program.main.inputs}
     return replace(program, main=block(program.main), arguments=arguments, recorded={})
-
-
-def _retyped(const: Const, type: Type) -> Const:
-    return Const(type, resized(const.value, const.type.shape, type.shape))
-
-
-def with_arguments(program: Program, arguments: Mapping[int, Argument]) -> Program:
-    return replace(program, arguments={**program.arguments, **arguments}, recorded={})
 
 
 def with_values(program: Program, values: Iterable[tuple[Atom, Value]]) -> Program:
@@ -93,7 +89,7 @@ def with_values(program: Program, values: Iterable[tuple[Atom, Value]]) -> Progr
     }
     constants = {atom: Const(atom.type, value) for atom, value in given.items() if isinstance(atom, Const)}
     main = map_uses(program.main, lambda atom: constants.get(atom, atom) if isinstance(atom, Const) else atom)
-    return with_arguments(replace(program, main=main), arguments)
+    return replace(program, main=main, arguments={**program.arguments, **arguments}, recorded={})
 
 
 def repair(before: Program, main: Block, *, sweep: bool = False) -> Program:

@@ -1,0 +1,64 @@
+"""Passes on a Program, and the order in which they run."""
+
+from jaxshrink.graph import (
+    axes,
+    context,
+    control,
+    dtypes,
+    equations,
+    kernels,
+    operands,
+    polish,
+    sizes,
+    values,
+)
+
+# These take away the most for each check, so they run until nothing more goes before the rest begins.
+STRUCTURE = [
+    control.inline_calls,
+    equations.drop_outputs,
+    equations.remove_nests,
+    context.remove_sharded_equations,
+    equations.remove_equations,
+    control.drop_idle_results,
+    control.unwrap_blocks,
+]
+WIRING = [
+    context.drop_settings,
+    control.drop_results,
+    control.drop_block_inputs,
+    control.drop_branches,
+    equations.fold_constants,
+    equations.bypass_equations,
+    operands.drop_operands,
+    kernels.drop_kernel_refs,
+    kernels.drop_grids,
+]
+# Hypothesis keeps a failure in many of its checks, which is too slow for a hang.
+SIZES = [
+    sizes.sizes_to_one,
+    sizes.sizes_to_two,
+    sizes.halve_recorded,
+    sizes.shrink_shapes,
+    sizes.try_small_sizes,
+]
+COARSE_SIZES = [sizes.sizes_to_one, sizes.halve_sizes]
+VALUES = [values.values_to_zeros, values.values_to_ones, values.values_to_ramps, values.values_to_noise]
+DIGITS = [values.round_values, values.simplify_elements]
+TYPES = [axes.drop_axes, dtypes.simplify_dtypes]
+DETAILS = [
+    equations.merge_inputs,
+    equations.bypass_with_other_types,
+    operands.reset_parameters,
+    context.make_axes_automatic,
+    context.drop_mesh_axes,
+    context.simplify_shardings,
+    equations.weaken_equations,
+]
+POLISH = [
+    polish.use_public_forms,
+    polish.restyle,
+    polish.index_by_constants,
+    polish.inline_inputs,
+    polish.check_shard_maps,
+]

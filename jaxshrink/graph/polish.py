@@ -1,0 +1,58 @@
+"""Passes that change only how the repro reads. Each may change what JAX does, so each is checked too."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from jaxshrink.graph.surgery import changed, rebuilt
+from jaxshrink.program import Const, Equation, Program, Style, Var
+from jaxshrink.search import in_chunks, one_at_a_time
+
+# These seldom change the computation, so they are tried together first.
+USUAL = Style.FOLD | Style.SCALARS | Style.ALL_RESULTS
+
+
+def _restyle(program: Program, styles: Style) -> Program:
+    return replace(program, style=program.style ^ styles)
+
+
+@one_at_a_time(_restyle)
+def restyle(program: Program) -> Iterator[Style]:
+    if not program.style & USUAL:
+        yield from (USUAL | Style.JNP | Style.EAGER, USUAL | Style.JNP | Style.OPERATORS, USUAL)
+    yield from (style for style in Style if style)
+    yield from (Style.JNP | Style.OPERATORS, Style.JNP | Style.EAGER, Style.OPERATORS | Style.EAGER)
+
+
+@in_chunks(lambda program, names: replace(program, exact=program.exact - set(names)))
+def use_public_forms(program: Program) -> list[str]:
+    return sorted(program.exact & {equation.primitive for equation in program.main.walk(everything=True)})
+
+
+def _inline(program: Program, inputs: Sequence[Var]) -> Program:
+    constants = {var.id: Const(var.type, program.arguments[var.id].value) for var in inputs}
+    return rebuilt(program, lambda equation: [equation], constants)
+
+
+@in_chunks(_inline)
+def inline_inputs(program: Program) -> Iterator[Var]:
+    """Write an index or a scalar where it is used. One input stays, so that there is something to trace."""
+    for var in sorted(program.main.inputs, key=lambda var: (var.type.is_float, var.type.size))[:-1]:
+        argument = program.arguments[var.id]
+        if not (argument.sharding or argument.donated):
+            yield var
+
+
+def _index_by_constant(program: Program, index: Var) -> Program:
+    return replace(_inline(program, [index]), style=program.style | Style.INDEXING)
+
+
+@one_at_a_time(_index_by_constant)
+def index_by_constants(program: Program) -> Iterator[Var]:
+    """`x.at[0].set(y)` takes both a constant index and the style that prints it so."""
+    indices = [e.operands[1] for e in program.equations if e.primitive.startswith("scatter")]
+    return (var for var in program.main.inputs if var in indices)
+
+
+@one_at_a_time(lambda program, equation: changed(program, {equation.id: {"check": True}}))
+def check_shard_maps(program: Program) -> Iterator[Equation]:
+    return (equation for equation in program.walk("shard_map") if not equation.params["check"])

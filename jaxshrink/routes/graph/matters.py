@@ -1,0 +1,69 @@
+"""What a maintainer asks next: small changes to the repro that make it pass. Each one is really run."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from jaxshrink.emit import Unprintable
+from jaxshrink.graph.context import settings_of, without_settings
+from jaxshrink.graph.dtypes import NARROWER, plainer_dtypes, with_dtypes
+from jaxshrink.graph.sizes import free_sizes, with_sizes
+from jaxshrink.oracle import Source
+from jaxshrink.program import Program, Style
+from jaxshrink.routes.graph.bench import Bench
+
+MOST_VARIANTS, MOST_SIZES = 10, 3
+ON_CPU = 'import os\n\nos.environ["JAX_PLATFORMS"] = "cpu"\n'
+SETTINGS = {"donation": "donation", "input": "sharding the inputs", "output": "sharding the outputs"}
+
+
+def what_matters(bench: Bench, program: Program) -> list[str]:
+    run = bench.run
+    if bench.kind in ("check", "nan") or run.oracle.rate:  # one run that passes would say nothing
+        return []
+
+    def passes(variant: tuple[str, Program | None]) -> bool:
+        settled = variant[1] and bench.settle(variant[1])
+        with contextlib.suppress(Unprintable):
+            return bool(settled and bench.ends(settled) and runs_through(bench.source(settled)))
+        return False
+
+    def runs_through(source: Source) -> bool:
+        run.count_check()
+        return run.runner.run(source, run.oracle.seconds, hang_after=run.options.hang_after).passed
+
+    variants = list(itertools.islice(_variants(bench, program), MOST_VARIANTS))
+    with ThreadPoolExecutor(1 if bench.kind == "hang" else run.runner.jobs) as pool:
+        found = [f"passes {how}" for (how, _), passed in zip(variants, pool.map(passes, variants)) if passed]
+    if run.result.environment.platform not in (None, "cpu"):
+        source = bench.source(program)
+        found += ["passes on cpu"] * runs_through(replace(source, text=ON_CPU + source.text))
+    return found
+
+
+def _variants(bench: Bench, program: Program) -> Iterator[tuple[str, Program | None]]:
+    if Style.EAGER not in program.style and bench.kind != "wrong-result" and not program.context.lower_for:
+        style = (program.style | Style.EAGER) & ~(Style.OPERATORS | Style.INDEXING)
+        # A loop or a branch is compiled even without jit, and a hang would be waited for again.
+        if (
+            len(program.main.equations) > 1
+            or not program.main.equations
+            or not program.main.equations[0].blocks
+        ):
+            yield "without jit", replace(program, style=style)
+    for dtypes in plainer_dtypes(program):
+        changes = ", ".join(f"with {new} in place of {old}" for old, new in dtypes.items())
+        if not dtypes.keys() & {"bool", "int32"}:
+            yield "in 32 bits" if dtypes is NARROWER else changes, with_dtypes(program, dtypes)
+    groups: dict[str, list[tuple[str, object]]] = {}
+    for setting in settings_of(program):
+        name = SETTINGS.get(setting[0]) or f"`{setting[1][0]}={setting[1][1]}`"
+        groups.setdefault(name, []).append(setting)
+    yield from ((f"without {name}", without_settings(program, group)) for name, group in groups.items())
+    if bench.kind != "hang" and not (
+        program.assertion and (program.assertion.element or program.assertion.expected)
+    ):
+        for number, size in sorted(enumerate(free_sizes(program)), key=lambda pair: -pair[1])[:MOST_SIZES]:
+            yield f"with size {size - 1} in place of {size}", with_sizes(program, [(number, size - 1)])
