@@ -32,14 +32,15 @@ def shrink(
     seconds = 2 * settings.max_time + SPARE_SECONDS
     ending, written = runner.jaxshrink(python, [*arguments, *options], files, seconds)
     facts = _facts(written.get("result.json", b""))
-    outcome = _judge(ending, facts, "repro.py" in written, settings)
+    outcome = judge(ending, facts, "repro.py" in written, settings)
     outcome.facts = {key: facts[key] for key in facts if key not in ("message", "notes")}
     outcome.notes += facts.get("notes", [])
     outcome.files = {**written, "log.txt": ending.output[-LOG_KEPT:].encode()}
     return outcome
 
 
-def _judge(ending: Ending, facts: dict[str, Any], has_repro: bool, settings: Settings) -> Outcome:
+def judge(ending: Ending, facts: dict[str, Any], has_repro: bool, settings: Settings) -> Outcome:
+    """The status that a search's end and its result.json stand for."""
     confirmed = has_repro and facts.get("failure")
     if ending.limit:
         limit = f"{settings.memory:g} GB of memory" if ending.limit == "memory" else f"{ending.seconds:.0f} s"

@@ -10,9 +10,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from jaxshrink.errors import UsageError
-from jaxshrink.processes import run
+from jaxshrink.processes import Ending, run
 from jaxshrink.triage.items import Item
-from jaxshrink.triage.job import Outcome
+from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.minimizer import judge
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.reply import write_reply
 from jaxshrink.triage.reports import Report, read_claims
@@ -86,6 +87,14 @@ def test_a_reply_keeps_a_reports_markup_as_text_and_gives_the_command():
     tokens = MarkdownIt().parse(write_reply(Outcome("cannot-run", reason, "repro"), claims))
     blocks = [token.content.strip() for token in tokens if token.type == "fence"]
     assert blocks == [reason, "jaxshrink your_script.py --hang-after 60"]
+
+
+@pytest.mark.parametrize(("has_repro", "status"), [(True, "reduced"), (False, "error")])
+def test_a_search_that_is_stopped_keeps_the_repro_that_it_had_confirmed(has_repro, status):
+    facts = {"failure": {"summary": "SIGSEGV"}}
+    outcome = judge(Ending(-9, "", 3.0, "memory"), facts, has_repro, Settings(memory=2))
+    assert outcome.status == status
+    assert "more than 2 GB" in " ".join([outcome.reason, *outcome.notes])
 
 
 def test_someone_elses_files_are_not_overwritten(tmp_path):
