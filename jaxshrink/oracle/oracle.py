@@ -27,6 +27,7 @@ class Oracle:
     reference: Runner | None = None  # where a candidate must pass
     may_be_flaky: bool = False
     on_check: Callable[[], None] = lambda: None
+    floor_seconds: float = FLOOR_SECONDS
     tally: tuple[int, int] | None = None  # failures and runs of one source, once a failure is flaky
     _cache: dict[bytes, Outcome | None] = field(default_factory=dict)
     _probed: bool = False
@@ -43,7 +44,7 @@ class Oracle:
             outcome = self._repeat(lambda: self._check(source, last_phase), self._runs(MISS_IN_SEARCH))
             self._cache[source.digest] = outcome if outcome and self._passes_at_reference(source) else None
             if outcome:
-                self.seconds = max(FLOOR_SECONDS, PATIENCE * outcome.seconds)
+                self.seconds = max(self.floor_seconds, PATIENCE * outcome.seconds)
                 if not self._probed and outcome.seconds < CHEAP_SECONDS:
                     self._probed = True
                     self.turns_out_flaky(source)

@@ -96,7 +96,8 @@ class Follower:
                 break
         else:
             return []
-        speller, arguments = Speller(self._names), []
+        speller = Speller(self._names)
+        arguments: list[str] = []
         for parameter in inspect.signature(inspect.unwrap(function)).parameters.values():
             value, default = frame.f_locals[parameter.name], parameter.default
             if parameter.kind == parameter.VAR_POSITIONAL:

@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from . import footprint, frames
+from . import footprint, frames, pytest_plugin
 
 
 class Journal:
@@ -89,19 +89,15 @@ def main(
     sys.argv = [script, *args]
     sys.path.insert(0, home)
     footprint.watch(journal.write)
-    plugin = None
     if module and script == "pytest":
-        from . import pytest_plugin as plugin
-
-        sys.argv += ["-p", plugin.__name__, "--exitfirst", "--assert=plain", "--capture=no"]
-        plugin.write = journal.write
+        sys.argv += pytest_plugin.enable(journal.write)
     try:
         if module:
             runpy.run_module(script, run_name="__main__", alter_sys=True)
         else:
             run_as_main(script)
     except SystemExit as error:
-        journal.program_failed(plugin.errors[0] if plugin and plugin.errors else error)
+        journal.program_failed([*pytest_plugin.errors, error][0])
         raise
     except BaseException as error:
         journal.program_failed(error)

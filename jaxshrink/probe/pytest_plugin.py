@@ -1,14 +1,16 @@
-"""A pytest plugin that takes the first test's exception, and writes a script that calls that test."""
+"""A pytest plugin that takes the first test's exception, and writes a script that calls that test.
+
+PYTEST_DONT_REWRITE, or pytest warns that this module was imported before it.
+"""
 
 from __future__ import annotations
 
 import ast
 import inspect
-import unittest
 from collections.abc import Callable
 from typing import Any
 
-write: Callable[..., None] = lambda event, **details: None  # noqa: E731
+_write: Callable[..., None]
 errors: list[BaseException] = []
 
 _BUILT_IN = {
@@ -17,20 +19,27 @@ _BUILT_IN = {
 }
 
 
+def enable(write: Callable[..., None]) -> list[str]:
+    """The options for pytest. A plain `assert` says the same as it will in the repro."""
+    global _write
+    _write = write
+    return ["-p", __name__, "--exitfirst", "--assert=plain", "--capture=no"]
+
+
 def pytest_runtest_setup(item: Any) -> None:
     """Before the test, since it may crash."""
     if not errors and hasattr(item, "function"):
         try:
-            write("test", script=_Script(item).text())
+            _write("test", script=_Script(item).text())
         except Exception as error:  # a fault of ours must not become the test's
-            write("test", script=None, why=f"{type(error).__name__}: {error}")
+            _write("test", script=None, why=f"{type(error).__name__}: {error}")
 
 
 def pytest_exception_interact(node: Any, call: Any) -> None:
     error = call.excinfo.value
     if not hasattr(node, "function"):  # its module fails when it is imported
         error = error.__cause__ or error
-        write("test", script=None, path=str(node.path))
+        _write("test", script=None, path=str(node.path))
     errors.append(error)
 
 
@@ -42,7 +51,7 @@ class _Script:
 
     def text(self) -> str:
         item, owner = self._item, self._item.module.__name__
-        if item.cls and issubclass(item.cls, unittest.TestCase):
+        if item.cls and hasattr(item.cls, "setUpClass"):
             case = f"{owner}.{item.cls.__qualname__}"
             return f"import {owner}\n{case}.setUpClass()\n{case}({item.name!r}).debug()\n"
         if hasattr(item.module, "setup_module"):

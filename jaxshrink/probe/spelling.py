@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import enum
 import hashlib
 import inspect
@@ -24,6 +23,7 @@ PUBLIC = ["jax.numpy", "jax", "jax.lax", "jax.nn", "jax.random", "jax.numpy.lina
 PUBLIC += ["jax.lax.linalg", "jax.scipy.linalg", "jax.scipy.special", "jax.scipy.signal", "jax.image"]
 PUBLIC += ["jax.sharding", "jax.tree_util", "jax.ops", "jax.debug", "builtins"]
 _SHORT = {"jax.numpy": "jnp", "numpy": "np", "jax": "jax", "builtins": ""}
+_RANDOMNESS = {"key": "jax.random.key(0)", "rngs": "flax.nnx.Rngs(0)"}
 _TRANSFORMATIONS = {"BatchTracer": "vmap", "JVPTracer": "grad", "LinearizeTracer": "grad"}
 
 
@@ -44,10 +44,6 @@ class Speller:
             if len(items) > MOST_ITEMS or depth > DEEPEST:
                 raise Unspellable
             return [self.spell(item, depth + 1) for item in items]
-
-        def keywords(names: Any) -> str:
-            given = each([getattr(value, name) for name in names])
-            return f"{self.name(type(value))}({', '.join(map('='.join, zip(names, given)))})"
 
         kind = type(value)
         if kind is float and not math.isfinite(value):
@@ -70,11 +66,29 @@ class Speller:
             return "{" + ", ".join(map(": ".join, zip(each(value), each(value.values())))) + "}"
         if isinstance(value, jax.sharding.PartitionSpec):
             return f"jax.sharding.PartitionSpec({', '.join(each(tuple(value)))})"
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return keywords(value._fields)
-        if dataclasses.is_dataclass(kind) and not callable(value):
-            return keywords([field.name for field in dataclasses.fields(value) if field.init])
-        return self.name(value)
+        if inspect.isclass(value) or hasattr(value, "__name__"):
+            return self.name(value)
+        constructor, given = self.name(kind), self._constructor_arguments(value)
+        texts = {**_RANDOMNESS, **dict(zip(given, each(given.values())))}
+        needed = [
+            n for n, p in inspect.signature(kind).parameters.items() if p.default is p.empty or n in given
+        ]
+        return f"{constructor}({', '.join(f'{name}={texts[name]}' for name in needed)})"
+
+    def _constructor_arguments(self, value: Any) -> dict[str, Any]:
+        """Dataclasses, named tuples and most layers keep each argument in an attribute of its name."""
+        given = {}
+        for name, parameter in inspect.signature(type(value)).parameters.items():
+            default, kept = parameter.default, getattr(value, name, parameter.default)
+            if name in _RANDOMNESS and default is parameter.empty and not is_array(kept):
+                self.imports += ["import flax.nnx"] * (name == "rngs")
+            elif kept is parameter.empty:
+                raise Unspellable
+            elif not (_is_linen(value) and name in ("parent", "name")) and (
+                is_array(kept) or kept != default
+            ):
+                given[name] = kept
+        return given
 
     def name(self, value: Any) -> str:
         """Of a function or a class: the program's own name for it, or the most public one."""
@@ -93,6 +107,9 @@ class Speller:
         for long, short in _SHORT.items():
             if module == long or (module in PUBLIC and module.startswith(long + ".")):
                 return f"{short}{module[len(long) :]}.{name}".lstrip(".")
+        aliases = {v.__name__: alias for alias, v in self._names.items() if inspect.ismodule(v)}
+        if known := max((n for n in aliases if f"{module}.".startswith(f"{n}.")), key=len, default=None):
+            return f"{aliases[known]}{module[len(known) :]}.{name}"
         self.imports.append(f"import {module}")
         return f"{module}.{name}"
 
@@ -142,6 +159,10 @@ def describe(value: Any, names: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _is_linen(value: Any) -> bool:
+    return hasattr(type(value), "init_with_output")
+
+
 def _dtype(dtype: Any, on_host: bool) -> str:
     if private.is_key(dtype):
         return "key"
@@ -170,7 +191,7 @@ def _kind(value: Any) -> str:
     if type(value) in (list, tuple, dict):
         leaves = jax.tree_util.tree_leaves(value)[:MOST_LEAVES]
         return " ".join(["tree", *sorted(set(map(_kind, leaves)))])
-    return "callable" if callable(value) else "other"
+    return "flax module" if _is_linen(value) else "callable" if callable(value) else "other"
 
 
 def _digest(value: Any) -> str:
@@ -192,5 +213,5 @@ def _line(value: Any) -> int | None:
     method = value if inspect.ismethod(value) else None
     if callable(value) and type(value).__module__ == "__main__":
         method = value.__call__
-    code = inspect.unwrap(getattr(method, "__func__", method)).__code__ if method else None  # type: ignore[arg-type]
+    code = inspect.unwrap(getattr(method, "__func__", method)).__code__ if method else None
     return code.co_firstlineno if code and owner(code.co_filename) == "user" else None

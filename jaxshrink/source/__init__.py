@@ -1,6 +1,16 @@
 """Passes on Python source, with libcst. They know JAX's ways, but run nothing themselves."""
 
-from jaxshrink.source import expressions, inlining, jump, signatures, sizes, statements, values
+from jaxshrink.source import (
+    classes,
+    expressions,
+    inlining,
+    jump,
+    signatures,
+    sizes,
+    statements,
+    structures,
+    values,
+)
 from jaxshrink.source.code import Code, Context, read
 from jaxshrink.source.ending import with_an_ending
 from jaxshrink.source.guards import ArgumentKinds, Claim, claim
@@ -18,6 +28,8 @@ PASSES = [
     statements.unwrap_blocks,
     expressions.drop_annotations,
     inlining.inline_calls,
+    classes.dissolve_classes,
+    structures.prune_matching_structures,
     values.use_recorded_values,
     expressions.use_plain_transformations,
     expressions.take_parts,
@@ -33,7 +45,13 @@ CLOSING = [
     expressions.round_numbers,
 ]
 # These would make an assertion compare made-up or copied numbers.
-INVENTING = [jump.jump_to_failure, values.cut_off_inputs, values.use_recorded_values, *CLOSING]
+INVENTING = [
+    classes.dissolve_classes,
+    jump.jump_to_failure,
+    values.cut_off_inputs,
+    values.use_recorded_values,
+    *CLOSING,
+]
 # Only this cannot change what a program computes.
 HARMLESS = [statements.drop_what_never_ran]
 

@@ -3,13 +3,13 @@
 import ast
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import libcst as cst
 
-from jaxshrink.search import in_chunks, one_at_a_time
+from jaxshrink.search import Pass, in_chunks, one_at_a_time
 from jaxshrink.source import normal
 from jaxshrink.source.liveness import remove_dead
 from jaxshrink.source.recording import Follow, Recording
@@ -127,4 +127,6 @@ def _add_imports(module: ast.Module, lines: Sequence[str]) -> None:
 
 
 many_at_once = in_chunks(Code.edited)
-one_by_one = one_at_a_time(lambda code, edit: Code.edited(code, [edit]))
+one_by_one: Callable[[Callable[[Code], Iterable[Edit]]], Pass[Code]] = one_at_a_time(
+    lambda code, edit: code.edited([edit])
+)

@@ -27,7 +27,7 @@ def with_an_ending(code: Code, passes: Callable[[Code], bool], fails: Callable[[
     averted = {last: STAND_IN} if tree.line(last) == recording.lines[-1] else {failing: ""}
     scopes = dict.fromkeys(tree.scope(node) for node in [*averted, *reversed(recording.unfinished)])
     functions = [scope for scope in scopes if isinstance(scope, Function)]
-    functions += [f for f in tree.walk((cst.FunctionDef, cst.Lambda)) if _is_idle(code, f)]  # type: ignore[misc]
+    functions += [node for node in tree.nodes if isinstance(node, Function) and _is_idle(code, node)]
     for results in itertools.islice(_choices(functions), MOST_TRIES):
         without = code.edited([Edit(_returning(tree, results, averted))])
         if without and passes(without):

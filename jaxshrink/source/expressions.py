@@ -17,7 +17,7 @@ def take_parts(code: Code) -> Iterator[Edit]:
     """Replace an expression by a part that can stand for it. This also unwraps `jax.jit(f)`."""
     tree, values, unfinished = code.tree, code.recording.values, code.recording.unfinished
     for node in tree.expressions:
-        if _is_path(tree, node):
+        if tree.is_imported(node):
             continue
         for part in sorted(_parts(tree, node, depth=3), key=lambda part: len(tree.text(part))):
             if node in unfinished:
@@ -26,7 +26,9 @@ def take_parts(code: Code) -> Iterator[Edit]:
                 fits = _family(values[node].kind) == _family(values[part].kind)
             else:
                 fits = part not in values
-            if fits and not (_is_path(tree, part) and _is_callee(tree, part) and not _is_callee(tree, node)):
+            if fits and not (
+                tree.is_imported(part) and _is_callee(tree, part) and not _is_callee(tree, node)
+            ):
                 yield Edit({node: tree.text(part)})
 
 
@@ -41,7 +43,7 @@ def delete_items(code: Code) -> Iterator[Edit]:
         is_sole_argument = (
             isinstance(parent, cst.Call) and len(parent.args) == 1 and not parent.args[0].keyword
         )
-        if item not in failing and not (is_sole_argument and _is_path(tree, parent.func)):  # type: ignore[attr-defined]
+        if item not in failing and not (is_sole_argument and tree.is_imported(parent.func)):
             yield Edit({item: ""})
 
 
@@ -89,20 +91,10 @@ def round_numbers(code: Code) -> Iterator[Edit]:
 
 
 def _parts(tree: Tree, node: cst.CSTNode, depth: int) -> Iterator[cst.CSTNode]:
-    for child in tree.children[node] if depth and not _is_path(tree, node) else ():
+    for child in tree.children[node] if depth and not tree.is_imported(node) else ():
         if child in tree.expressions:
             yield child
         yield from _parts(tree, child, depth - (child in tree.expressions))
-
-
-def _is_path(tree: Tree, node: cst.CSTNode) -> bool:
-    """Whether it is an imported name or an attribute of one, which has no part of any use."""
-    while isinstance(node, cst.Attribute):
-        node = node.value
-    stores = tree.stores[tree.variable(node)] if isinstance(node, cst.Name) else [None]
-    return all(
-        isinstance(tree.parent.get(store), (cst.ImportAlias, cst.AsName, cst.Attribute)) for store in stores
-    )  # type: ignore[arg-type]
 
 
 def _is_callee(tree: Tree, node: cst.CSTNode) -> bool:
@@ -112,4 +104,4 @@ def _is_callee(tree: Tree, node: cst.CSTNode) -> bool:
 
 def _family(kind: str) -> str:
     """An array can often stand for a collection of arrays, but never for a function."""
-    return "callable" if kind == "callable" else "data"
+    return "callable" if kind in ("callable", "flax module") else "data"

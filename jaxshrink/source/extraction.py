@@ -6,9 +6,10 @@ import libcst as cst
 
 from jaxshrink.source.code import Code
 from jaxshrink.source.recording import Tracer, Value
-from jaxshrink.source.tree import Variable, only
+from jaxshrink.source.tree import Changes, Variable, only
 
-_LITERALS = (cst.BaseNumber, cst.SimpleString, cst.Lambda)
+_AS_WRITTEN = (cst.BaseNumber, cst.SimpleString, cst.Lambda)
+_DEFINITIONS = (cst.Assign, cst.FunctionDef, cst.ClassDef, cst.Import, cst.ImportFrom)
 
 
 class Stuck(Exception):
@@ -27,27 +28,13 @@ class Extraction:
     _known: dict[Variable, str] = field(default_factory=dict)
 
     def lift(self, root: cst.CSTNode) -> str:
-        outside = set(self.code.tree.reads(root))
-        changes: dict[cst.CSTNode, str] = {}
+        tree = self.code.tree
+        outside = set(tree.reads(root))
+        if isinstance(root, cst.Name):
+            return self._variable(root)
+        return tree.text(root, self._within(root, outside))
 
-        def visit(node: cst.CSTNode, in_function: bool) -> None:
-            value = self.code.recording.values.get(node)
-            is_name = isinstance(node, cst.Name)
-            may_replace = is_name or (node is not root and (self.operands or isinstance(node, cst.Attribute)))
-            if in_function or is_name:
-                may_replace = may_replace and outside.issuperset(self.code.tree.reads(node))
-            if is_name and node in outside:
-                changes[node] = self._variable(node)  # type: ignore[arg-type]
-            elif may_replace and value and value.template and not is_name and not isinstance(node, _LITERALS):
-                changes[node] = self.fill(value, "x")
-            else:
-                for child in self.code.tree.children[node]:
-                    visit(child, in_function or isinstance(node, (cst.Lambda, cst.FunctionDef, cst.BaseComp)))
-
-        visit(root, False)
-        return self.code.tree.text(root, changes)
-
-    def fill(self, value: Value, hint: str) -> str:
+    def fill(self, value: Value, hint: str = "x") -> str:
         names = []
         for tracer in value.tracers:
             options = [hint, *"xyzuvw", *(f"x{number}" for number in range(len(self.parameters) + 1))]
@@ -57,49 +44,79 @@ class Extraction:
         self.imports += value.imports
         return value.filled(names)
 
+    def _within(self, node: cst.CSTNode, outside: set[cst.Name]) -> Changes:
+        tree, changes = self.code.tree, Changes()
+        for child in tree.children[node]:
+            changes |= self._replace(child, outside)
+        if isinstance(node, cst.Call) and (callee := self.code.recording.values.get(node.func)):
+            if callee.kind == "flax module":  # which can be called only through `init` or `apply`
+                arguments = ["jax.random.key(0)", *(tree.text(argument, changes) for argument in node.args)]
+                return {node: f"{tree.text(node.func, changes)}.init_with_output({', '.join(arguments)})[0]"}
+        return changes
+
+    def _replace(self, node: cst.CSTNode, outside: set[cst.Name]) -> Changes:
+        tree, value = self.code.tree, self.code.recording.values.get(node)
+        if isinstance(node, cst.Name):
+            return {node: self._variable(node)} if node in outside else {}
+        if value is None or isinstance(node, _AS_WRITTEN):
+            return self._within(node, outside)
+        is_constant = outside.issuperset(tree.reads(node))  # and no function of an inner parameter
+        is_attribute = isinstance(node, cst.Attribute)
+        if is_constant and value.template and (self.operands or is_attribute):
+            return {node: self.fill(value)}
+        if is_constant and is_attribute and (maker := self._maker(value)):
+            return {node: self.lift(maker)}
+        try:
+            return self._within(node, outside)
+        except Stuck:
+            if not value.template:
+                raise
+        # Such as `self.layer(x)`. If `x` is of the same type, it keeps the data flowing.
+        for name in tree.reads(node):
+            operand = self.code.recording.values.get(name)
+            if name not in outside and operand and operand.filled() == value.filled():
+                return {node: name.value}
+        return {node: value.filled()}
+
     def _variable(self, name: cst.Name) -> str:
         tree, values = self.code.tree, self.code.recording.values
         variable = tree.variable(name)
         if variable in self._known:
             return self._known[variable]
         self._known[variable] = name.value
-        stores = [s for s in tree.stores[variable] if tree.line(s) <= tree.line(name)] or tree.stores[
-            variable
-        ]
-        loads = [name, *reversed(tree.loads[variable])]
-        value = next((values[load] for load in loads if load in values), None)
-        if value and value.template and stores:
-            self._known[variable] = self.fill(value, name.value)
-        elif variable[0] is not tree.module:
-            self._define(name, stores)
+        stores = tree.stores[variable]
+        value = next(
+            (values[load] for load in [name, *reversed(tree.loads[variable])] if load in values), None
+        )
+        try:
+            if value and value.template and stores:
+                self._known[variable] = self.fill(value, name.value)
+            elif variable[0] is not tree.module:
+                self._known[variable] = self._local(name, value, stores)
+        except Stuck:
+            del self._known[variable]
+            raise
         return self._known[variable]
 
-    def _define(self, name: cst.Name, stores: list[cst.Name]) -> None:
-        """Repeat the statement that made a local value, or follow a parameter back to its argument."""
-        tree = self.code.tree
-        earlier = [store for store in stores if tree.line(store) < tree.line(name)] or stores
-        if not earlier:
-            raise Stuck
-        if isinstance(tree.parent[earlier[-1]], cst.Param):
-            self._known[tree.variable(name)] = self._argument(name)
-            return
-        statement = tree.statement(earlier[-1])
-        if not isinstance(
-            only(statement), (cst.Assign, cst.FunctionDef, cst.ClassDef, cst.Import, cst.ImportFrom)
-        ):
-            raise Stuck
-        self.lines.append(self.lift(statement))
-
-    def _argument(self, name: cst.Name) -> str:
-        """Any expression that gave the very same object will do, if it stands before it is a parameter."""
-        values, tree = self.code.recording.values, self.code.tree
-        own = next((values[load] for load in tree.loads[tree.variable(name)] if load in values), None)
-        for node, value in values.items():
-            if own and value.identity == own.identity and isinstance(node, (cst.Call, cst.Lambda)):
-                return self.lift(node)
-        for node, value in values.items():
-            if own and value.identity == own.identity and isinstance(node, cst.Name):
-                stores = tree.stores[tree.variable(node)]
-                if stores and not isinstance(tree.parent[stores[-1]], cst.Param):
+    def _local(self, name: cst.Name, value: Value | None, stores: list[cst.Name]) -> str:
+        """Repeat the statement that made a value, or follow a parameter back to its argument."""
+        tree, values = self.code.tree, self.code.recording.values
+        store = ([store for store in stores if tree.line(store) < tree.line(name)] or stores)[-1]
+        statement = tree.statement(store)
+        if not isinstance(tree.parent[store], cst.Param) and isinstance(only(statement), _DEFINITIONS):
+            self.lines.append(self.lift(statement))
+            return name.value
+        if value and (maker := self._maker(value)):
+            return self.lift(maker)
+        for node, other in values.items():
+            if value and other.identity == value.identity and isinstance(node, cst.Name):
+                if not any(isinstance(tree.parent[s], cst.Param) for s in tree.stores[tree.variable(node)]):
                     return self._variable(node)
         raise Stuck
+
+    def _maker(self, value: Value) -> cst.CSTNode | None:
+        """The innermost call or lambda that gave this very object."""
+        same = (
+            node for node, other in self.code.recording.values.items() if other.identity == value.identity
+        )
+        return next((node for node in same if isinstance(node, (cst.Call, cst.Lambda))), None)

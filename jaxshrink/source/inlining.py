@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import libcst as cst
 
 from jaxshrink.source.code import Code, Edit, one_by_one
-from jaxshrink.source.tree import Function, Tree, only
+from jaxshrink.source.tree import Changes, Function, Tree, only
 
 
 @one_by_one
@@ -14,7 +14,9 @@ def inline_variables(code: Code) -> Iterator[Edit]:
     for assignment in reversed(list(tree.walk(cst.Assign))):
         statement, target = tree.statement(assignment), assignment.targets[0].target
         bound = dict(_bindings(tree, target, assignment.value, tree.text(assignment.value)))
-        changes = {load: text for name, text in bound.items() for load in _loads_after(tree, name, statement)}
+        changes: Changes = {
+            load: text for name, text in bound.items() for load in _loads_after(tree, name, statement)
+        }
         if changes and len(assignment.targets) == 1:
             yield Edit({**changes, statement: ""})
 
@@ -27,9 +29,9 @@ def inline_calls(code: Code) -> Iterator[Edit]:
         function, receiver = _callee(code, call)
         if function is None or function in tree.ancestors(call):
             continue
-        given = _arguments(tree, function, call, receiver)
+        given = arguments_of(tree, function, call, receiver)
         if given is not None:
-            method = {function: ""} if receiver else {}
+            method: Changes = {function: ""} if receiver else {}
             yield from (Edit({**changes, **method}) for changes in _inlined(tree, function, call, given))
 
 
@@ -82,7 +84,7 @@ def _callee(code: Code, call: cst.Call) -> tuple[Function | None, cst.CSTNode | 
     if isinstance(call.func, cst.Lambda):
         return call.func, None
     for function in tree.walk(cst.FunctionDef) if value and value.line else ():
-        if value and value.line in map(tree.line, [function, *function.decorators]):
+        if value and value.line in [tree.line(node) for node in (function, *function.decorators)]:
             by_name = isinstance(call.func, cst.Attribute) and call.func.attr.value == function.name.value
             return function, call.func.value if by_name else call.func  # type: ignore[attr-defined]
     stores = tree.stores[tree.variable(call.func)] if isinstance(call.func, cst.Name) else []
@@ -94,26 +96,27 @@ def parameters(function: Function) -> Sequence[cst.Param]:
     return [*function.params.posonly_params, *function.params.params, *function.params.kwonly_params]
 
 
-def _arguments(
-    tree: Tree, function: Function, call: cst.Call, receiver: cst.CSTNode | None
+def arguments_of(
+    tree: Tree,
+    function: Function,
+    call: cst.Call,
+    receiver: cst.CSTNode | None,
+    changes: Changes | None = None,
 ) -> dict[str, str] | None:
     """The text for each parameter, or None if that cannot be told."""
     if any(argument.star for argument in call.args):
         return None
-    named = parameters(function)
-    positional = [
-        tree.text(a) for a in filter(None, [receiver, *(a.value for a in call.args if not a.keyword)])
-    ]
-    keywords = {a.keyword.value: tree.text(a.value) for a in call.args if a.keyword}
+    named, rest, other_keywords = parameters(function), function.params.star_arg, function.params.star_kwarg
+    nodes = [receiver, *(argument.value for argument in call.args if not argument.keyword)]
+    positional = [tree.text(node, changes) for node in nodes if node]
+    keywords = {a.keyword.value: tree.text(a.value, changes) for a in call.args if a.keyword}
     given = {p.name.value: tree.text(p.default) for p in named if p.default}
     given |= {p.name.value: text for p, text in zip(named, positional)}
     given |= {p.name.value: keywords.pop(p.name.value) for p in named if p.name.value in keywords}
-    if isinstance(rest := function.params.star_arg, cst.Param):
-        given[rest.name.value] = (
-            f"({''.join(f'{text}, ' for text in positional[len(function.params.params) :])})"
-        )
-    if rest := function.params.star_kwarg:  # type: ignore[assignment]
-        given[rest.name.value] = f"dict({', '.join(map('='.join, keywords.items()))})"  # type: ignore[union-attr]
+    if isinstance(rest, cst.Param):
+        given[rest.name.value] = f"({''.join(f'{t}, ' for t in positional[len(function.params.params) :])})"
+    if other_keywords:
+        given[other_keywords.name.value] = f"dict({', '.join(map('='.join, keywords.items()))})"
     return given
 
 

@@ -39,6 +39,8 @@ def _candidates(code: Code) -> Iterator[tuple[str, list[str]]]:
         if (site := (expression, *extraction.lines)) in seen:
             continue
         seen.add(site)
+        used = set(re.findall(r"\w+", " ".join(site)))
+        extraction.parameters = {name: t for name, t in extraction.parameters.items() if name in used}
         for nest in _nests(code, extraction, finished):
             ending = _under(nest, extraction, expression, finished)
             for context in _contexts(code):
@@ -53,7 +55,7 @@ def _sites(code: Code) -> Iterator[tuple[Extraction, str, bool]]:
     tree, recording = code.tree, code.recording
     for call in recording.jax_calls:
         extraction = Extraction(code, operands=True)
-        yield extraction, extraction.fill(call, "x"), False
+        yield extraction, extraction.fill(call), False
     # A transformation may refuse an operation long after the line that made it.
     calls = [call for call in tree.walk(cst.Call) if call in recording.values]
     made = [c for line in reversed(recording.made_at) for c in calls if tree.line(c) == line]
@@ -122,7 +124,7 @@ def _under(nest: Sequence[str], extraction: Extraction, expression: str, finishe
 
 def _contexts(code: Code) -> list[str]:
     """The `with` blocks around the failure, as one header; and none."""
-    tree, items = code.tree, {}
+    tree, items = code.tree, dict[str, None]()
     for node in code.recording.unfinished:
         for block in reversed([above for above in tree.ancestors(node) if isinstance(above, cst.With)]):
             for item in block.items:

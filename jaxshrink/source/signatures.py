@@ -1,34 +1,43 @@
 """Remove a parameter together with its arguments, also where the function is called through a wrapper."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import libcst as cst
 
 from jaxshrink.source.code import Code, Edit, one_by_one
 from jaxshrink.source.inlining import parameters
-from jaxshrink.source.tree import Function, Tree, dotted
+from jaxshrink.source.tree import Changes, Function, Tree, dotted
+
+# The wrappers whose second argument has the numbers of parameters.
+_NUMBERING = ("grad", "jacrev", "jacfwd", "hessian", "jit")
 
 
 @one_by_one
 def remove_parameters(code: Code) -> Iterator[Edit]:
     """Where the parameter is used, its argument or the parameter before it takes its place."""
     tree = code.tree
-    for function in tree.walk((cst.FunctionDef, cst.Lambda)):
-        assert isinstance(function, Function)
+    namesakes: dict[str, list[Changes]] = defaultdict(list)
+    for function in tree.nodes:
+        if not isinstance(function, Function):
+            continue
         named, routes = parameters(function), list(_routes(tree, function))
         for index, parameter in reversed(list(enumerate(named))):
             arguments = [a for route in routes for a in _arguments(tree, route, parameter, index, len(named))]
-            removal: dict[cst.CSTNode, str] = dict.fromkeys([parameter, *arguments], "")
+            removal: Changes = dict.fromkeys([parameter, *arguments], "")
+            removal |= _renumbered(tree, routes, index)
             loads = tree.loads[function, parameter.name.value]
-            given = [a.value for a in arguments if isinstance(a, cst.Arg)] or [parameter.default]
-            stand_ins = [
-                tree.text(node) for node in (given[-1], named[index - 1].name if index else None) if node
-            ]
-            for text in stand_ins if loads else [""]:
+            given = [parameter.default, *(a.value for a in arguments if isinstance(a, cst.Arg))][-1]
+            stand_ins = [given, named[index - 1].name if index else None]
+            for text in [tree.text(node) for node in stand_ins if node] if loads else [""]:
                 yield Edit({**dict.fromkeys(loads, text), **removal})
+            namesakes[parameter.name.value].append({**dict.fromkeys(loads, "None"), **removal})
         for rest in (function.params.star_arg, function.params.star_kwarg):
             if isinstance(rest, cst.Param):
                 yield Edit({rest: ""})
+    for group in namesakes.values():  # such as a function and its derivative rule, which must agree
+        if len(group) > 1:
+            yield Edit({node: text for changes in group for node, text in changes.items()})
 
 
 def _routes(tree: Tree, function: Function) -> Iterator[tuple[cst.CSTNode, int]]:
@@ -60,6 +69,18 @@ def _routes(tree: Tree, function: Function) -> Iterator[tuple[cst.CSTNode, int]]
                 waiting.append(method)
 
 
+def _renumbered(tree: Tree, routes: list[tuple[cst.CSTNode, int]], index: int) -> Changes:
+    """Later parameters move up, and so must `argnums` and its like."""
+    changes: Changes = {}
+    for call in (node for node, _ in routes if isinstance(node, cst.Call)):
+        by_number = dotted(call.func).endswith(_NUMBERING)
+        for argument in call.args[1:]:
+            if "argnums" in dotted(argument.keyword) or (by_number and not argument.keyword):
+                for number in tree.walk(cst.Integer, argument):
+                    changes[number] = str(number.evaluated_value - (number.evaluated_value > index))
+    return changes
+
+
 def _arguments(
     tree: Tree, route: tuple[cst.CSTNode, int], parameter: cst.Param, index: int, count: int
 ) -> Iterator[cst.CSTNode]:
@@ -70,11 +91,12 @@ def _arguments(
         case cst.Arg() as own if isinstance(wrapper := tree.parent[own], cst.Call):
             # As in `jax.vjp(f, x, y)`, or in `jax.vmap(f, (0, None))`, which has an item for each.
             arguments = wrapper.args[wrapper.args.index(own) + 1 :]
-            tuples = [a.value for a in arguments if isinstance(a.value, cst.Tuple)]
-            if items := [t.elements[index] for t in tuples if len(t.elements) == count]:
+            tuples = [a.value for a in arguments if isinstance(a.value, (cst.Tuple, cst.List))]
+            items = [t.elements[index] for t in tuples if len(t.elements) == count]
+            if items and not dotted(wrapper.func).endswith(_NUMBERING):
                 yield from items
                 return
-            if len(arguments) < count or dotted(wrapper.func).endswith(("map", "grad", "jit")):
+            if len(arguments) < count or dotted(wrapper.func).endswith(("map", *_NUMBERING)):
                 return
             arguments = arguments[-count:]
         case _:

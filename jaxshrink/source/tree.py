@@ -12,6 +12,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 
 N = TypeVar("N", bound=cst.CSTNode)
 Function = cst.FunctionDef | cst.Lambda
+Changes = dict[cst.CSTNode, str]  # new text for nodes
 Variable = tuple[cst.CSTNode, str]  # its scope and its name
 
 _LAYOUT = re.compile(
@@ -94,6 +95,15 @@ class Tree:
         names = (name for name in self.walk(cst.Name, node) if name in self.expressions)
         return [name for name in names if self.variable(name)[0] not in inner]
 
+    def is_imported(self, node: cst.CSTNode) -> bool:
+        """Whether it is an imported or built-in name, or an attribute of one."""
+        while isinstance(node, cst.Attribute):
+            node = node.value
+        imports = (cst.Import, cst.ImportFrom)
+        return isinstance(node, cst.Name) and all(
+            isinstance(only(self.statement(store)), imports) for store in self.stores[self.variable(node)]
+        )
+
     def line(self, node: cst.CSTNode) -> int:
         return self._positions[node].start.line
 
@@ -107,6 +117,8 @@ class Tree:
 
         An empty replacement removes a part. Where parts overlap, the outer one counts.
         """
+        if changes and node in changes and isinstance(node, cst.BaseExpression):
+            return changes[node]
         start, end = (0, len(self.source)) if node is self.module else self.span(node)
         pieces, at = [], start
         spans = ((*self.span(part), part, new) for part, new in (changes or {}).items())

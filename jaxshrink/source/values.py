@@ -1,6 +1,7 @@
 """Passes that replace an expression, and all that is upstream of it, by the value that it had."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 import libcst as cst
@@ -31,22 +32,31 @@ def cut_off_inputs(code: Code) -> Iterator[Edit]:
 
 @one_by_one
 def use_recorded_values(code: Code) -> Iterator[Edit]:
+    """Equal expressions are tried together first."""
     tree = code.tree
+    twins: dict[str, list[cst.CSTNode]] = defaultdict(list)
+    for call in tree.walk(cst.Call):
+        twins[tree.text(call)].append(call)
     for node in tree.expressions:
-        value = code.recording.values.get(node)
-        if value and value.template and not isinstance(tree.parent[node], cst.Expr):
-            for text in _stand_ins(value):
-                if _may_gain(tree, node, text) or any(name in tree.text(node) for name in code.context.files):
-                    yield Edit({node: text}, value.imports, upstream=True)
+        value, written = code.recording.values.get(node), tree.text(node)
+        if not (value and value.template) or isinstance(tree.parent[node], cst.Expr):
+            continue
+        reads_file = any(name in written for name in code.context.files)
+        for text in _stand_ins(value):
+            if reads_file or _may_gain(tree, node, text):
+                if len(twins[written]) > 1 and twins[written][0] is node:
+                    yield Edit(dict.fromkeys(twins[written], text), value.imports, upstream=True)
+                yield Edit({node: text}, value.imports, upstream=True)
 
 
 def _stand_ins(value: Value) -> list[str]:
     """The simplest first: a number, one element, ones of the same shape, and the real numbers."""
-    same_shape = value.filled()
+    same_shape, exact = value.filled(), [value.exact] if value.exact and not value.tracers else []
+    if value.kind == "bool/0" and value.tracers:  # with `True`, a loop would never end
+        return ["False"]
     simpler = [_SCALARS[value.kind]] if value.kind in _SCALARS else []
     if (ones := _ONES.fullmatch(same_shape)) and not simpler:
         simpler.append(f"{ones[1]}.ones(1, {ones[2]})")
-    exact = [value.exact] if value.exact and not value.tracers else []
     return list(dict.fromkeys([*simpler, same_shape, *exact]))
 
 

@@ -12,7 +12,7 @@ from jaxshrink import source
 from jaxshrink.diagnosis import aim_at
 from jaxshrink.environments import installed
 from jaxshrink.observe import Observation
-from jaxshrink.oracle import Source
+from jaxshrink.oracle import SameFailure, Source
 from jaxshrink.report import Size
 from jaxshrink.routes import Declined
 from jaxshrink.routes.source.files import Mirror
@@ -24,6 +24,8 @@ from jaxshrink.source import Code, Context
 # The instrumented run is slower than a plain one.
 FOLLOW_PATIENCE = 3
 ENDING_SECONDS = 4
+# Edits make loops endless. Before an error in tracing, no one step takes much longer than a whole check.
+STEP_SECONDS, STEP_PATIENCE = 2.0, 3
 
 
 def reduce(run: Run, seen: Observation) -> None:
@@ -32,13 +34,18 @@ def reduce(run: Run, seen: Observation) -> None:
             raise Declined("its source asserts nothing that could be kept")
         aim_at(run, seen.failure, seen.ending.seconds)
     run.runner.warm_up(run.runner.jobs)
+    # A new worker must import the program's libraries and compile its eager operations again.
+    run.oracle.floor_seconds = max(run.oracle.floor_seconds, 2 * seen.ending.seconds)
     run.doing("merge")
     project = Project(run, seen)
     start, mirror = _start(run, project)
     start, keeps, barred = _guarded(run, _tidied(run, start))
 
     def fails(code: Code) -> Code | None:
-        return code if run.oracle.fails(Source(code.text)) and keeps(code) else None
+        outcome = run.oracle.fails(Source(code.text))
+        if outcome and run.result.kind == "trace-error" and isinstance(run.oracle.criterion, SameFailure):
+            run.oracle.criterion.step_seconds = max(STEP_SECONDS, STEP_PATIENCE * outcome.seconds)
+        return code if outcome and keeps(code) else None
 
     repro = functools.partial(_repro, run, functools.cache(lambda: installed(run.runner.machine.python)))
     search = run.search(
