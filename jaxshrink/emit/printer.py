@@ -61,7 +61,9 @@ class Printer:
         for equation in block.equations:
             value, layout = self.equation(equation)
             used = [(i, var) for i, var in enumerate(equation.results) if self._uses[var.id]]
-            if len(used) == 1 and self._may_fold(equation, used[0][1], value, used_here):
+            if len(used) == 1 and self._may_fold(
+                equation, used[0][1], value, used_here, block.outputs == (used[0][1],)
+            ):
                 self.bound[used[0][1].id] = _picked(value, layout, used[0][0])
             elif used or (self.notes and equation.results):
                 self.lines.append(f"{self._target(equation, layout)} = {self.text(value)}")
@@ -124,13 +126,14 @@ class Printer:
         body = [line for i, line in enumerate(body) if line or (i and body[i - 1])]
         return [f"def {name}({', '.join(parameters)}):", *(line and INDENT + line for line in body)]
 
-    def _may_fold(self, equation: Equation, var: Var, value: Expr, used_here: set[int]) -> bool:
+    def _may_fold(
+        self, equation: Equation, var: Var, value: Expr, used_here: set[int], is_returned: bool
+    ) -> bool:
         if not (self._fold and self._uses[var.id] == 1 and var.id in used_here):
             return False
         touches_refs = any(atom.type.ref for atom in (*equation.operands, var))
         in_order = equation.has_effect or (touches_refs and not self.in_kernel)
-        last = var in self.program.main.outputs
-        return not in_order and len(value.text) <= LONGEST_FOLDED * (1 + last)
+        return not in_order and (len(value.text) <= LONGEST_FOLDED or is_returned)
 
     def _fresh(self) -> str:
         self._names += 1

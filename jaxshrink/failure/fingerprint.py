@@ -10,8 +10,8 @@ _DRIFT = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"\x1b\[[\d;]*m", ""),
-        # What a log line starts with, and the status code, which depends on who caught the error.
-        (r"^(?:[IWEF]\d{4} [\d:.]+ +\d+|[\d-]+ [\d:.]+ [IWEF]) ", ""),
+        # The status code and these prefixes depend on who caught the error.
+        (r"(?:Buffer Definition Event|Error dispatching computation|Error preparing computation): ", ""),
         (r"\b(?:INTERNAL|UNKNOWN|INVALID_ARGUMENT|UNIMPLEMENTED|FAILED_PRECONDITION|NOT_FOUND): ", ""),
         (r"during context \[[^\]]*\]: ", ""),
         # A dumped HLO instruction keeps its opcode; dumped MLIR and jaxprs keep nothing.
@@ -38,6 +38,7 @@ _DRIFT = [
 ]
 # One wild write shows as any of these, depending on what the allocator meets next.
 _HEAP = re.compile(r"(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\):|double free|corrupted ")
+_LOG_PREFIX = re.compile(r"^(?:[IWEF]\d{4} [\d:.]+ +\d+|[\d-]+ [\d:.]+ [IWEF]) (?:\S*/)?")
 _DIAGNOSTIC = re.compile(r"(?:^|[:)\"] )error: (.+)", re.MULTILINE)
 
 
@@ -46,6 +47,7 @@ def headline(message: str) -> str:
     if diagnostic := _DIAGNOSTIC.search(message):
         return diagnostic[1].strip()
     lines = []
+    message = _LOG_PREFIX.sub("", message)
     for line in filter(None, map(str.strip, message.splitlines())):
         lines.append(line)
         if not line.endswith(":"):

@@ -61,4 +61,5 @@ POLISH = [
     polish.index_by_constants,
     polish.inline_inputs,
     polish.check_shard_maps,
+    polish.drop_jit,
 ]

@@ -16,9 +16,9 @@ CALLBACKS = ("debug_callback", "debug_print", "pure_callback", "io_callback")
 # What a parameter is when a person does not name it.
 DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(["precision", "preferred_element_type", "fill_value", "compiler_params", "mode"]),
-    **dict.fromkeys(["reverse", "indices_are_sorted", "unique_indices", "ordered"], False),
+    **dict.fromkeys(["reverse", "indices_are_sorted", "unique_indices"], False),
     **dict.fromkeys(["unroll", "num_keys"], 1),
-    "axis_index_groups": None,
+    **dict.fromkeys(["axis_index_groups", "ordered"]),
     "input_output_aliases": (),
     "check": False,  # of a shard_map, which otherwise refuses many harmless edits
 }

@@ -18,9 +18,16 @@ def _restyle(program: Program, styles: Style) -> Program:
 @one_at_a_time(_restyle)
 def restyle(program: Program) -> Iterator[Style]:
     if not program.style & USUAL:
-        yield from (USUAL | Style.JNP | Style.EAGER, USUAL | Style.JNP | Style.OPERATORS, USUAL)
-    yield from (style for style in Style if style)
-    yield from (Style.JNP | Style.OPERATORS, Style.JNP | Style.EAGER, Style.OPERATORS | Style.EAGER)
+        yield from (USUAL | Style.JNP | Style.OPERATORS, USUAL | Style.JNP, USUAL)
+    yield from (style for style in Style if style and style != Style.EAGER)
+    yield Style.JNP | Style.OPERATORS
+
+
+@one_at_a_time(_restyle)
+def drop_jit(program: Program) -> Iterator[Style]:
+    """Only for plain operations: a nest that closes over global arrays is harder to follow."""
+    if not any(equation.editable_blocks for equation in program.equations) or not program.main.inputs:
+        yield from (Style.EAGER, Style.EAGER | Style.OPERATORS, Style.EAGER | Style.JNP)
 
 
 @in_chunks(lambda program, names: replace(program, exact=program.exact - set(names)))
@@ -36,9 +43,12 @@ def _inline(program: Program, inputs: Sequence[Var]) -> Program:
 @in_chunks(_inline)
 def inline_inputs(program: Program) -> Iterator[Var]:
     """Write an index or a scalar where it is used. One input stays, so that there is something to trace."""
-    for var in sorted(program.main.inputs, key=lambda var: (var.type.is_float, var.type.size))[:-1]:
+    # A compiler that sees a constant condition drops the branch, and a maintainer's may do so sooner.
+    conditions = {e.operands[0] for e in program.walk("cond")}
+    conditions |= {e.blocks[0].outputs[0] for e in program.walk("while")}
+    for var in sorted(program.main.inputs, key=lambda var: (var.type.is_float, len(var.type.shape)))[:-1]:
         argument = program.arguments[var.id]
-        if not (argument.sharding or argument.donated):
+        if not (argument.sharding or argument.donated or var in conditions):
             yield var
 
 

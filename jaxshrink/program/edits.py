@@ -1,7 +1,7 @@
 """Edits on a program. A pass rewrites equations freely, and `repair` makes the result whole again."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from jaxshrink.program.model import CLOSURES, Argument, Atom, Block, Const, Equation, Program, Type, Var
@@ -99,12 +99,17 @@ def repair(before: Program, main: Block, *, sweep: bool = False) -> Program:
     `sweep`, and otherwise becomes an output, or JAX would drop it. Code that was dead stays dead.
     """
     ids = itertools.count(before.next_id)
-    used = {atom.id for atom in main.uses() if isinstance(atom, Var)}
+    needed = before.used
     if sweep:
-        main = _swept(main, before.used, {var.id for var in main.outputs if isinstance(var, Var)})
-    else:
-        main, orphans = _exposed(main, before.used - used, used, ids)
-        main = replace(main, outputs=(*main.outputs, *orphans))
+        main = _swept(main, needed, set())
+        # An equation that lost the very results that were used is needed for its others.
+        live = {e.id for e in before.equations if len(e.results) > 1 and _any_used(e, before.used)}
+        needed = frozenset(
+            e.results[0].id for e in main.walk() if e.id in live and e.results and not e.has_effect
+        )
+    used = {atom.id for atom in main.uses() if isinstance(atom, Var)}
+    main, orphans = _exposed(main, needed - used, used, ids)
+    main = replace(main, outputs=(*main.outputs, *orphans))
     main = rewrite(main, lambda equation: [_closed(equation, before)])
     inputs = replace(main, inputs=()).free_variables()
     position = {var.id: i for i, var in enumerate(main.inputs)}
@@ -114,6 +119,10 @@ def repair(before: Program, main: Block, *, sweep: bool = False) -> Program:
         for var in inputs
     }
     return replace(before, main=replace(main, inputs=tuple(inputs)), arguments=arguments, next_id=next(ids))
+
+
+def _any_used(equation: Equation, used: Collection[int]) -> bool:
+    return any(var.id in used for var in equation.results)
 
 
 def value_for(var: Var, program: Program) -> Value:
@@ -152,7 +161,7 @@ def _exposed(
     """The block, and its values that must become outputs. Those of inner blocks are passed outward."""
     equations, orphans = [], []
     for equation in block.equations:
-        if not any(var.id in used for var in equation.results):
+        if not _any_used(equation, used):
             orphans += [var for var in equation.results if var.id in lost and not var.type.ref]
         for index, inner in enumerate(equation.editable_blocks):
             inner, values = _exposed(inner, lost, used, ids)
