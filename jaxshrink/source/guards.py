@@ -64,9 +64,10 @@ def _compared(tree: Tree, node: cst.CSTNode, conditions: list[cst.CSTNode]) -> I
             parts = [argument.value for argument in arguments] or [getattr(function, "value", function)]
         case cst.Name() if len(stores := tree.stores[tree.variable(node)]) == 1:
             source = only(tree.statement(stores[0]))
-            if isinstance(source, cst.Assign) and source.value not in conditions:
-                if list(_compared(tree, source.value, [*conditions, source.value])) != [source.value]:
-                    conditions.append(source.value)
+            value = source.value if isinstance(source, cst.Assign) else node
+            is_new = value is not node and value not in conditions
+            if is_new and list(_compared(tree, value, [*conditions, value])) != [value]:
+                conditions.append(value)
     for part in parts:
         yield from _compared(tree, part, conditions)
     if not parts:

@@ -119,9 +119,9 @@ class _Merger:
             tree = unit.tree
             if unit is owner or name not in tree.source:
                 continue
-            if hasattr(builtins, name) and (tree.module, name) not in unit.aliases:
-                if tree.loads.get((tree.module, name)):
-                    return True
+            is_built_in = hasattr(builtins, name) and (tree.module, name) not in unit.aliases
+            if is_built_in and tree.loads.get((tree.module, name)):
+                return True
             is_local = any(key == name and scope is not tree.module for scope, key in tree.stores)
             if is_local and (f".{name}" in tree.source or f"{name} as " in tree.source):
                 return True

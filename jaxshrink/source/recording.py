@@ -9,7 +9,7 @@ import libcst as cst
 from jaxshrink.source.tree import Tree
 
 # Runs a program's instrumented text, and returns what `probe/follower.py` wrote down.
-Follow = Callable[[str, str], dict[str, Any]]
+Follow = Callable[[str, str], list[dict[str, Any]]]
 HOLE = "\0"
 
 
@@ -52,12 +52,14 @@ class Recording:
 
     def __init__(self, tree: Tree, follow: Follow) -> None:
         nodes = [node for node in tree.expressions if not _is_annotation(tree, node)]
-        log = follow(tree.source, _instrumented(tree, nodes))
+        entries = follow(tree.source, _instrumented(tree, nodes))
+        log = entries[-1] if entries else {}
         self._tree, self._watched = tree, set(nodes)
-        self.usable = bool(log.get("began"))
-        self.began = {nodes[number] for number in log.get("began", ())}
+        self.began = {nodes[number] for entry in entries for number in entry.get("began", ())}
         self.values: dict[cst.CSTNode, Value] = {
-            nodes[int(number)]: _value(plain) for number, plain in log.get("values", {}).items()
+            nodes[int(number)]: _value(plain)
+            for entry in entries
+            for number, plain in entry.get("values", {}).items()
         }
         # The rest is known only of an exception. Each list has the outermost first.
         self.unfinished = [nodes[number] for number in log.get("unfinished", ())]
@@ -69,7 +71,7 @@ class Recording:
 
     def never_ran(self, node: cst.CSTNode) -> bool:
         watched = [part for part in self._parts(node) if part in self._watched]
-        return self.usable and bool(watched) and not self.began.intersection(watched)
+        return bool(self.began and watched) and not self.began.intersection(watched)
 
     def _parts(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         if node in self._watched:

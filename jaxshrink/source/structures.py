@@ -8,6 +8,7 @@ import libcst as cst
 from jaxshrink.source.code import Code, Edit, one_by_one
 from jaxshrink.source.tree import Changes, Tree, dotted, only
 
+MOST_PAIRS = 10
 Item = cst.BaseElement | cst.DictElement | cst.Arg
 
 
@@ -42,7 +43,14 @@ def _groups(tree: Tree) -> list[dict[cst.CSTNode, Sequence[Item]]]:
             ):
                 if len(left.elements) == len(right.elements):
                     forms[node] = {left: left.elements, right: right.elements}
-    return [group for group in forms.values() if len(group) > 1]
+    # A call such as `optax.chain(a, b)` goes with a tuple that has a state for each argument.
+    pairs_with_calls = [
+        {call: call.args, node: items}
+        for call in tree.walk(cst.Call)
+        if len(call.args) > 1 and all(isinstance(a.value, cst.Call) and not a.keyword for a in call.args)
+        for node, items in forms.get(len(call.args), {}).items()
+    ]
+    return [group for group in forms.values() if len(group) > 1] + pairs_with_calls[:MOST_PAIRS]
 
 
 def _fields(tree: Tree, name: cst.Name) -> list[cst.BaseStatement | cst.BaseSmallStatement]:

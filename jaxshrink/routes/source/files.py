@@ -12,7 +12,7 @@ MOST_BYTES = 4 << 30
 
 
 class Mirror:
-    """Candidates get hard links to our copies, never to the user's files. A copy that one changed is renewed."""
+    """Candidates get hard links to our copies, never to the user's files. A changed copy is renewed."""
 
     def __init__(self, cwd: Path, reads: Iterable[Path], writes: Iterable[Path], store: Path) -> None:
         self.reads = [path for path in dict.fromkeys(reads) if path.is_file()]

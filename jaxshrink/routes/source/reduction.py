@@ -112,7 +112,7 @@ def _guarded(run: Run, start: Code) -> tuple[Code, Callable[[Code], bool], list[
     return start, lambda code: source.claim(code) == claim, source.INVENTING
 
 
-def _follow(run: Run, text: str, instrumented: str) -> dict[str, Any]:
+def _follow(run: Run, text: str, instrumented: str) -> list[dict[str, Any]]:
     run.count_check()
     with tempfile.NamedTemporaryFile("r", dir=run.runner.scratch) as log:
         run.runner.run(
@@ -124,12 +124,7 @@ def _follow(run: Run, text: str, instrumented: str) -> dict[str, Any]:
             log=log.name,
             at_once=run.result.kind in ("crash", "hang", "exit", "check"),
         )
-        entries = [json.loads(line) for line in log if line.endswith("\n")]
-    return {
-        **(entries[-1] if entries else {}),
-        "began": [number for entry in entries for number in entry.get("began", ())],
-        "values": {key: value for entry in entries for key, value in entry.get("values", {}).items()},
-    }
+        return [json.loads(line) for line in log if line.endswith("\n")]
 
 
 def _ended(run: Run, best: Code) -> Code:
@@ -158,9 +153,8 @@ def _do_without_files(run: Run, best: Code, mirror: Mirror) -> None:
             path for path in mirror.reads if path.name in best.text or path.suffix == ".py"
         ] or mirror.reads
         names = ", ".join(Path(path).name for path in paths[:5])
-        run.note(
-            f"The repro still needs the program's files{f' ({names})' * bool(names)}. Run it where the program ran."
-        )
+        which = f" ({names})" if names else ""
+        run.note(f"The repro still needs the program's files{which}. Run it where the program ran.")
 
 
 def _repro(run: Run, installed: Callable[[], dict[str, tuple[str, list[str]]]], code: Code) -> Repro:

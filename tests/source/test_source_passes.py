@@ -1,0 +1,159 @@
+"""The passes, on real JAX in this process, which is much quicker than a whole run."""
+
+import json
+import sys
+import tempfile
+import textwrap
+import types
+from unittest import mock
+
+import jax
+import pytest
+
+from jaxshrink import source
+from jaxshrink.failure import raised
+from jaxshrink.probe import follower, frames
+from jaxshrink.search import Search
+from jaxshrink.source import Context, Module, classes, inlining, signatures, statements, structures
+
+PATH = "/project/repro.py"
+HEAD = "import jax\nimport jax.numpy as jnp\n"
+
+
+@pytest.fixture(autouse=True)
+def strict(monkeypatch):
+    monkeypatch.setenv("JAXSHRINK_STRICT", "1")
+    before = jax.config.jax_traceback_filtering
+    jax.config.update("jax_traceback_filtering", "off")
+    yield
+    jax.config.update("jax_traceback_filtering", before)
+
+
+def failure_of(run):
+    main = types.ModuleType("__main__")
+    with mock.patch.dict(sys.modules, __main__=main):
+        try:
+            run(main.__dict__)
+        except Exception as error:
+            return raised("trace", **frames.describe(error))
+    return None
+
+
+def failure(text):
+    return failure_of(lambda names: exec(compile(text, PATH, "exec"), names))
+
+
+def follow(text, instrumented):
+    with tempfile.NamedTemporaryFile("r") as log:
+        failure_of(lambda names: follower.follow(PATH, names, instrumented, log.name, at_once=False))
+        return [json.loads(line) for line in log]
+
+
+def read(text):
+    return source.read(textwrap.dedent(text), Context(follow))
+
+
+def reduced(text, passes=(*source.OPENING, *source.PASSES, *source.CLOSING)):
+    start, kinds = read(text), source.ArgumentKinds()
+    target = failure(start.text)
+    kinds.are_kept(start)
+
+    def fails(code):
+        found = failure(code.text)
+        return code if found and target.same_as(found) and kinds.are_kept(code) else None
+
+    search = Search(start, key=lambda code: code.key, fails=fails)
+    search.run_until_stable(passes)
+    return search.best
+
+
+def after(step, text):
+    """What one pass makes of a program that must go on failing with the same words."""
+    return reduced(text, [step]).text.replace("\n\n", "\n")
+
+
+def test_code_that_never_ran_goes():
+    text = "def f(x):\n    if x:\n        print(x)\n    return int('a')\n    print(2)\nf(0)\nprint(3)"
+    assert "print" not in after(statements.drop_what_never_ran, text)
+
+
+def test_a_method_is_inlined_where_it_is_called():
+    text = "class A:\n    def parse(self, s):\n        return float.fromhex(s)\nimport json\njson.loads(A().parse('1'))"
+    assert after(inlining.inline_calls, text) == "import json\njson.loads(float.fromhex('1'))\n"
+
+
+def test_a_parameter_goes_with_its_argument_behind_a_transformation():
+    text = HEAD + "jax.jit(jax.grad(lambda a, b: jnp.zeros(b), 1))(3, 2.0)"
+    assert "jax.grad(lambda b: jnp.zeros(b), 0))(2.0)" in after(signatures.remove_parameters, text)
+
+
+def test_trees_that_must_match_lose_the_same_branch():
+    text = HEAD + "jax.tree.map(jnp.add, {'a': 1, 'b': 'x'}, {'b': 2, 'a': 1})"
+    assert "(jnp.add, 'x', 2)" in after(structures.prune_matching_structures, text)
+
+
+def test_a_class_with_state_dissolves():
+    text = """
+        import json
+        class Counter:
+            def __init__(self, start):
+                self.count = start
+            def bump(self):
+                self.count = self.count + 1
+        counter = Counter(4)
+        counter.bump()
+        json.loads(counter.count)
+    """
+    assert "class" not in after(classes.dissolve_classes, text)
+
+
+def test_an_error_in_a_transformation_leads_to_the_line_that_made_the_operation():
+    text = """
+        class Solver:
+            def __init__(self, tolerance):
+                self.tolerance = tolerance
+            def __call__(self, x):
+                def unfinished(z):
+                    return z > self.tolerance
+                return jax.lax.while_loop(unfinished, lambda z: z / 2, x * x)
+        def loss(w, xs):
+            return jax.vmap(Solver(0.1))(xs @ w).mean()
+        jax.jit(jax.grad(loss))(jnp.ones(3), jnp.ones((4, 3)))
+    """
+    best = reduced(HEAD + textwrap.dedent(text), [source.OPENING[0]])
+    assert "while_loop" in best.text or "Solver(tolerance=0.1)" in best.text
+    assert "loss" not in best.text and "vmap" not in best.text
+
+
+def test_a_traced_shape_does_not_become_a_shape_of_floats():
+    best = reduced(HEAD + "jax.jit(lambda x, n: x + jnp.reshape(x, (n, 2)))(jnp.ones(6), 3)")
+    with jax.disable_jit():
+        assert failure(best.text) is None, best.text
+
+
+def test_a_loop_body_returns_its_carry_again_once_the_failing_call_does():
+    best = read(HEAD + "jax.lax.scan(lambda c, x: jnp.zeros(c), 1, length=1)")
+    mended = source.with_an_ending(
+        best, lambda code: failure(code.text) is None, lambda c: bool(failure(c.text))
+    )
+    with jax.disable_jit():
+        assert failure(best.text) and failure(mended.text) is None
+
+
+def test_a_candidate_with_an_undefined_name_is_refused_without_a_run():
+    assert read("x = 1\nprint(x)").rewritten("print(x)") is None
+
+
+def test_merged_modules_keep_their_own_names_apart():
+    texts = {
+        "lib": "from .maths import *\nSCALE = 10",
+        "lib.maths": "import math as m\nSCALE = 2\ndef scale(x):\n    return m.floor(x) * SCALE",
+        "other": "import json as m\ndef scale():\n    from lib import SCALE as s\n    return m.dumps(s)\n"
+        "def len(x):\n    return -1\nif __name__ == '__main__':\n    raise SystemExit",
+    }
+    modules = {name: Module(name, "lib" * ("lib" in name), text, "__file__") for name, text in texts.items()}
+    main = "import lib.maths, other\ndef f():\n    scale = lib.scale(1.5)\n    return scale\n"
+    main += "result = f(), lib.maths.SCALE, other.scale(), len('ab'), other.len('')"
+    names = {"__name__": "__main__"}
+    exec(source.merged(Module("__main__", "", main, "__file__"), modules), names)
+    assert names["result"] == (2, 2, "10", 2, -1)
