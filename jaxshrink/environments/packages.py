@@ -28,6 +28,13 @@ def installed(python: Path) -> dict[str, tuple[str, list[str]]]:
     return {canonicalize_name(name): entry for name, entry in json.loads([*lines, "{}"][0]).items()}
 
 
+def pins_of(python: Path, modules: Iterable[str]) -> tuple[str, ...]:
+    """Requirements for the distributions that provide these top-level modules."""
+    wanted = set(modules)
+    providers = installed(python).items() if wanted else ()
+    return tuple(sorted(f"{name}=={version}" for name, (version, given) in providers if wanted & set(given)))
+
+
 def has_all(python: Path, requirements: Iterable[str]) -> bool:
     versions = {name: version for name, (version, _) in installed(python).items()}
     wanted = [(canonicalize_name(r.name), r.specifier) for r in map(Requirement, requirements)]

@@ -13,7 +13,8 @@ from typing import Any
 import jax
 
 from . import frames, hooks
-from .spelling import PUBLIC, Speller, describe, is_array
+from .description import describe
+from .spelling import PUBLIC, Speller, is_array
 
 LARGEST_KEPT = 1 << 24  # bytes; of a larger array only the type is kept, or a run would hold them all
 # JAX's functions that stand for a transformation in a traceback.

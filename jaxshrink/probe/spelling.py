@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-import hashlib
 import inspect
+import itertools
 import math
 import re
 import sys
@@ -14,11 +14,9 @@ import jax
 import numpy as np
 
 from . import private
-from .frames import owner
 
 HOLE = "\0"
-MOST_ITEMS, MOST_NUMBERS, LONGEST, DEEPEST = 40, 64, 4000, 6
-MOST_LEAVES = 1000
+MOST_ITEMS, MOST_NUMBERS, DEEPEST = 40, 64, 6
 PUBLIC = ["jax.numpy", "jax", "jax.lax", "jax.nn", "jax.random", "jax.numpy.linalg", "jax.numpy.fft"]
 PUBLIC += ["jax.lax.linalg", "jax.scipy.linalg", "jax.scipy.special", "jax.scipy.signal", "jax.image"]
 PUBLIC += ["jax.sharding", "jax.tree_util", "jax.ops", "jax.debug", "builtins"]
@@ -84,9 +82,7 @@ class Speller:
                 self.imports += ["import flax.nnx"] * (name == "rngs")
             elif kept is parameter.empty:
                 raise Unspellable
-            elif not (_is_linen(value) and name in ("parent", "name")) and (
-                is_array(kept) or kept != default
-            ):
+            elif not (is_linen(value) and name in ("parent", "name")) and (is_array(kept) or kept != default):
                 given[name] = kept
         return given
 
@@ -96,6 +92,7 @@ class Speller:
         if not isinstance(name, str) or inspect.ismodule(value):
             raise Unspellable
         parts = home.split(".") if isinstance(home, str) and home != "__main__" else []
+        parts = list(itertools.takewhile(lambda part: not part.startswith("_"), parts))
         for module in [*PUBLIC, *(".".join(parts[:end]) for end in range(1, len(parts) + 1))]:
             if getattr(sys.modules.get(module), "__dict__", {}).get(name) is value:
                 return self._qualified(module, name)
@@ -134,32 +131,7 @@ def is_array(value: Any) -> bool:
     return isinstance(value, (jax.Array, jax.core.Tracer, jax.ShapeDtypeStruct, np.ndarray, np.generic))
 
 
-def describe(value: Any, names: dict[str, Any]) -> dict[str, Any]:
-    """The fields of the driver's `Value`. Odd objects raise anything, and then a field stays empty."""
-
-    def attempt(function: Any) -> Any:
-        try:
-            found = function(value)
-        except Exception:
-            return None
-        return None if isinstance(found, str) and len(found) > LONGEST else found
-
-    speller = Speller(names)
-    template = attempt(speller.spell)
-    exact = template and ".ones(" in template and attempt(Speller(names, exact=True).spell)
-    return {
-        "kind": attempt(_kind) or "",
-        "template": template,
-        "exact": exact or None,
-        "tracers": speller.tracers if template else [],
-        "imports": speller.imports if template else [],
-        "digest": attempt(_digest) or "",
-        "identity": id(value),
-        "line": attempt(_line),
-    }
-
-
-def _is_linen(value: Any) -> bool:
+def is_linen(value: Any) -> bool:
     return hasattr(type(value), "init_with_output")
 
 
@@ -180,38 +152,3 @@ def _transformations(tracer: Any) -> list[str]:
         found.insert(0, _TRANSFORMATIONS.get(type(tracer).__name__, "jit"))
         tracer = {"vmap": lambda t: t.val, "grad": lambda t: t.primal}.get(found[0], lambda t: None)(tracer)
     return found
-
-
-def _kind(value: Any) -> str:
-    if type(value) in (bool, int, float, complex):
-        return f"{type(value).__name__}/0"
-    if is_array(value):
-        name = re.sub(r"^(?:u|b(?=f))|[\d<].*", "", value.dtype.name)
-        return f"{name}/{min(len(value.shape), 2)}"
-    if type(value) in (list, tuple, dict):
-        leaves = jax.tree_util.tree_leaves(value)[:MOST_LEAVES]
-        return " ".join(["tree", *sorted(set(map(_kind, leaves)))])
-    return "flax module" if _is_linen(value) else "callable" if callable(value) else "other"
-
-
-def _digest(value: Any) -> str:
-    digest = hashlib.sha256()
-    for leaf in jax.tree_util.tree_leaves(value):
-        if isinstance(leaf, (jax.core.Tracer, jax.ShapeDtypeStruct)):
-            digest.update(f"{leaf.shape}{leaf.dtype}".encode())
-        elif is_array(leaf):
-            digest.update(str(leaf.shape).encode() + private.to_host(leaf).tobytes())
-        else:
-            digest.update(
-                (repr(leaf) if type(leaf).__module__ == "builtins" and not callable(leaf) else "").encode()
-            )
-    return digest.hexdigest()[:16]
-
-
-def _line(value: Any) -> int | None:
-    """For a method or a callable object of the program's, the line that defines what a call runs."""
-    method = value if inspect.ismethod(value) else None
-    if callable(value) and type(value).__module__ == "__main__":
-        method = value.__call__
-    code = inspect.unwrap(getattr(method, "__func__", method)).__code__ if method else None
-    return code.co_firstlineno if code and owner(code.co_filename) == "user" else None

@@ -25,6 +25,7 @@ OPENING = [
 PASSES = [
     statements.drop_what_never_ran,
     statements.delete_statements,
+    statements.return_earlier,
     statements.unwrap_blocks,
     expressions.drop_annotations,
     inlining.inline_calls,

@@ -29,6 +29,7 @@ class Context:
     files: frozenset[str] = frozenset()  # the names of the data files that the program reads
     kept: frozenset[str] = frozenset()  # names that seem unused, though the failure needs one of them
     undefined: frozenset[str] = frozenset()  # names that the program itself does not seem to define
+    while_tracing: bool = True  # or the failure comes later, from a computation as a whole
     allows: Callable[["Code"], bool] = lambda code: True
 
 

@@ -10,7 +10,7 @@ import libcst as cst
 
 from jaxshrink.source.code import Code, Edit
 from jaxshrink.source.inlining import parameters
-from jaxshrink.source.tree import Function, Tree, only
+from jaxshrink.source.tree import Function, Tree
 
 # No caller that cares about the failing call's result accepts this by chance.
 STAND_IN = "jnp.ones((7, 11))"
@@ -27,7 +27,9 @@ def with_an_ending(code: Code, passes: Callable[[Code], bool], fails: Callable[[
     averted = {last: STAND_IN} if tree.line(last) == recording.lines[-1] else {failing: ""}
     scopes = dict.fromkeys(tree.scope(node) for node in [*averted, *reversed(recording.unfinished)])
     functions = [scope for scope in scopes if isinstance(scope, Function)]
-    functions += [node for node in tree.nodes if isinstance(node, Function) and _is_idle(code, node)]
+    functions += [
+        node for node in tree.nodes if isinstance(node, Function) and recording.was_never_called(node)
+    ]
     for results in itertools.islice(_choices(functions), MOST_TRIES):
         without = code.edited([Edit(_returning(tree, results, averted))])
         if without and passes(without):
@@ -35,11 +37,6 @@ def with_an_ending(code: Code, passes: Callable[[Code], bool], fails: Callable[[
             if mended and fails(mended):
                 return mended
     return None
-
-
-def _is_idle(code: Code, function: Function) -> bool:
-    is_empty = isinstance(function, cst.FunctionDef) and isinstance(only(function.body.body[0]), cst.Pass)
-    return is_empty or code.recording.never_ran(function.body)
 
 
 def _choices(functions: list[Function]) -> Iterator[dict[Function, str]]:

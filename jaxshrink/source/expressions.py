@@ -29,7 +29,7 @@ def take_parts(code: Code) -> Iterator[Edit]:
             if fits and not (
                 tree.is_imported(part) and _is_callee(tree, part) and not _is_callee(tree, node)
             ):
-                yield Edit({node: tree.text(part)})
+                yield Edit({node: tree.text(part)}, upstream=True)
 
 
 @many_at_once
@@ -40,11 +40,13 @@ def delete_items(code: Code) -> Iterator[Edit]:
     failing = {above for node in code.recording.unfinished for above in tree.ancestors(node)}
     for item in tree.walk(items):
         parent = tree.parent[item]
-        is_sole_argument = (
-            isinstance(parent, cst.Call) and len(parent.args) == 1 and not parent.args[0].keyword
+        is_required = (  # a library's function seldom does without its one argument
+            isinstance(parent, cst.Call)
+            and [argument.keyword for argument in parent.args] == [None]
+            and tree.is_imported(parent.func)
         )
-        if item not in failing and not (is_sole_argument and tree.is_imported(parent.func)):
-            yield Edit({item: ""})
+        if item not in failing and not is_required:
+            yield Edit({item: ""}, upstream=True)
 
 
 @many_at_once

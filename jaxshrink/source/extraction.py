@@ -26,10 +26,13 @@ class Extraction:
     lines: list[str] = field(default_factory=list)  # the local definitions that it needs
     imports: list[str] = field(default_factory=list)
     _known: dict[Variable, str] = field(default_factory=dict)
+    _inner: set[str] = field(default_factory=set)  # names that would hide a parameter
 
     def lift(self, root: cst.CSTNode) -> str:
         tree = self.code.tree
         outside = set(tree.reads(root))
+        self._inner.update(name.value for name in tree.walk(cst.Name, root) if name in tree.expressions)
+        self._inner -= {name.value for name in outside}
         if isinstance(root, cst.Name):
             return self._variable(root)
         return tree.text(root, self._within(root, outside))
@@ -38,7 +41,7 @@ class Extraction:
         names = []
         for tracer in value.tracers:
             options = [hint, *"xyzuvw", *(f"x{number}" for number in range(len(self.parameters) + 1))]
-            taken = {*self.parameters, *(name for _, name in self._known if name != hint)}
+            taken = {*self.parameters, *self._inner, *(name for _, name in self._known if name != hint)}
             names.append(next(name for name in options if name not in taken))
             self.parameters[names[-1]] = tracer
         self.imports += value.imports
@@ -48,17 +51,21 @@ class Extraction:
         tree, changes = self.code.tree, Changes()
         for child in tree.children[node]:
             changes |= self._replace(child, outside)
-        if isinstance(node, cst.Call) and (callee := self.code.recording.values.get(node.func)):
-            if callee.kind == "flax module":  # which can be called only through `init` or `apply`
-                arguments = ["jax.random.key(0)", *(tree.text(argument, changes) for argument in node.args)]
-                return {node: f"{tree.text(node.func, changes)}.init_with_output({', '.join(arguments)})[0]"}
+        callee = self.code.recording.values.get(node.func) if isinstance(node, cst.Call) else None
+        if isinstance(node, cst.Call) and callee and callee.kind == "flax module":  # no plain call works
+            arguments = ["jax.random.key(0)", *(tree.text(argument, changes) for argument in node.args)]
+            return {node: f"{tree.text(node.func, changes)}.init_with_output({', '.join(arguments)})[0]"}
         return changes
 
     def _replace(self, node: cst.CSTNode, outside: set[cst.Name]) -> Changes:
         tree, value = self.code.tree, self.code.recording.values.get(node)
         if isinstance(node, cst.Name):
             return {node: self._variable(node)} if node in outside else {}
-        if value is None or isinstance(node, _AS_WRITTEN):
+        if (
+            value is None
+            or isinstance(node, _AS_WRITTEN)
+            or (tree.is_imported(node) and value.kind == "callable")
+        ):
             return self._within(node, outside)
         is_constant = outside.issuperset(tree.reads(node))  # and no function of an inner parameter
         is_attribute = isinstance(node, cst.Attribute)
@@ -108,10 +115,11 @@ class Extraction:
             return name.value
         if value and (maker := self._maker(value)):
             return self.lift(maker)
-        for node, other in values.items():
-            if value and other.identity == value.identity and isinstance(node, cst.Name):
-                if not any(isinstance(tree.parent[s], cst.Param) for s in tree.stores[tree.variable(node)]):
-                    return self._variable(node)
+        for other in tree.walk(cst.Name):
+            is_same = value and other in values and values[other].identity == value.identity
+            is_given = any(isinstance(tree.parent[s], cst.Param) for s in tree.stores[tree.variable(other)])
+            if is_same and not is_given:
+                return self._variable(other)
         raise Stuck
 
     def _maker(self, value: Value) -> cst.CSTNode | None:

@@ -13,7 +13,8 @@ from jaxshrink.source.extraction import Extraction, Stuck
 from jaxshrink.source.recording import Tracer
 from jaxshrink.source.tree import only
 
-MOST_SITES, MOST_NESTS, DEEPEST_NEST = 12, 10, 3
+MOST_SITES, MOST_NESTS, DEEPEST_NEST = 20, 10, 3
+MOST_SUSPECTS = 10
 BATCH = 2
 _SETUP = re.compile(
     r"(?:os|sys)\.|.*(?:config|register|\.def|\.set_|\.enable_)|[\w.]+\[.*\] = |[\w.]+\.\w+ = "
@@ -64,14 +65,27 @@ def _sites(code: Code) -> Iterator[tuple[Extraction, str, bool]]:
     unfinished = [
         n for n in reversed(recording.unfinished) if isinstance(n, cst.Call) or n is recording.unfinished[-1]
     ]
-    for node in [*made, *(test for test in tests if test not in unfinished), *unfinished]:
-        for operands in (True, False):
+    suspects = [] if code.context.while_tracing else _suspects(code, calls)
+    for node in [*made, *suspects[:MOST_SUSPECTS], *(t for t in tests if t not in unfinished), *unfinished]:
+        for operands in (True,) if node in suspects else (True, False):
             extraction = Extraction(code, operands)
             try:
                 text = extraction.lift(node)
             except (Stuck, RecursionError):
                 continue
             yield extraction, f"bool({text})" if node in tests else text, node in made
+
+
+def _suspects(code: Code, calls: list[cst.Call]) -> list[cst.Call]:
+    """A computation may be refused for any call that was traced into it. Those outside `jnp` come first."""
+    tree, values = code.tree, code.recording.values
+    traced = {
+        tree.text(call.func): call
+        for call in calls
+        if tree.is_imported(call.func)
+        and any(part in values and values[part].tracers for part in (call, *(a.value for a in call.args)))
+    }
+    return [traced[name] for name in sorted(traced, key=lambda name: name.count(".") == 1 and "np." in name)]
 
 
 def _nests(code: Code, extraction: Extraction, finished: bool) -> list[tuple[str, ...]]:

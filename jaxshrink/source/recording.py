@@ -6,7 +6,7 @@ from typing import Any
 
 import libcst as cst
 
-from jaxshrink.source.tree import Tree
+from jaxshrink.source.tree import Function, Tree
 
 # Runs a program's instrumented text, and returns what `probe/follower.py` wrote down.
 Follow = Callable[[str, str], list[dict[str, Any]]]
@@ -61,9 +61,13 @@ class Recording:
             for entry in entries
             for number, plain in entry.get("values", {}).items()
         }
-        # The rest is known only of an exception. Each list has the outermost first.
+        # Each list has the outermost first.
         self.unfinished = [nodes[number] for number in log.get("unfinished", ())]
         self.lines: list[int] = log.get("lines", [])  # of the traceback
+        if entries and "lines" not in log:  # it died, in what had begun and not ended
+            order = dict.fromkeys(nodes[number] for entry in entries for number in entry.get("began", ()))
+            self.unfinished = [node for node in order if node not in self.values]
+            self.lines = list(dict.fromkeys(map(tree.line, self.unfinished)))
         self.raised_by_program: bool = log.get("raised_by_program", False)  # and not by what it called
         self.made_at: list[int] = log.get("made_at", [])  # of the operation that a transformation refused
         self.transformations: list[str] = log.get("transformations", [])
@@ -72,6 +76,10 @@ class Recording:
     def never_ran(self, node: cst.CSTNode) -> bool:
         watched = [part for part in self._parts(node) if part in self._watched]
         return bool(self.began and watched) and not self.began.intersection(watched)
+
+    def was_never_called(self, function: Function) -> bool:
+        """An empty function counts too, since nothing tells."""
+        return self.never_ran(function.body) or not any(self._parts(function.body))
 
     def _parts(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         if node in self._watched:

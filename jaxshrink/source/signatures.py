@@ -24,6 +24,8 @@ def remove_parameters(code: Code) -> Iterator[Edit]:
         named, routes = parameters(function), list(_routes(tree, function))
         for index, parameter in reversed(list(enumerate(named))):
             arguments = [a for route in routes for a in _arguments(tree, route, parameter, index, len(named))]
+            if not (arguments or parameter.default) and code.recording.was_never_called(function):
+                continue  # it will be called with this argument once the bug is fixed
             removal: Changes = dict.fromkeys([parameter, *arguments], "")
             removal |= _renumbered(tree, routes, index)
             loads = tree.loads[function, parameter.name.value]

@@ -32,6 +32,22 @@ def delete_statements(code: Code) -> Iterator[Edit]:
 
 
 @one_by_one
+def return_earlier(code: Code) -> Iterator[Edit]:
+    """Let a function return a value from its first half, so that all that follows goes in one step."""
+    tree = code.tree
+    for function in tree.walk(cst.FunctionDef):
+        body = function.body.body
+        assignments = [s for s in body if isinstance(only(s), cst.Assign)]
+        is_failing = any(function in tree.ancestors(node) for node in code.recording.unfinished)
+        count = len(assignments) if isinstance(only(body[-1]), cst.Return) and not is_failing else 0
+        for place in dict.fromkeys([count // 4, count // 2, 3 * count // 4] if count > 1 else ()):
+            last = assignments[place]
+            rest = dict.fromkeys(body[body.index(last) + 1 :], "")
+            result = tree.text(cst.ensure_type(only(last), cst.Assign).value)
+            yield Edit({**rest, last: f"return {result}"}, upstream=True)
+
+
+@one_by_one
 def unwrap_blocks(code: Code) -> Iterator[Edit]:
     """Replace a conditional, a loop, a `with` or a `try` by a block of its own."""
     tree = code.tree

@@ -79,7 +79,12 @@ def test_a_script_with_arguments_and_data_shrinks_and_leaves_the_users_files_alo
 
 
 def test_a_package_run_as_a_module_becomes_one_file(project):
-    main = "import jax.numpy as np\nfrom . import net\nif __name__ == '__main__':\n    net.model(np.ones(3), 2)\n"
+    main = """
+        import jax.numpy as np
+        from . import net
+        if __name__ == "__main__":
+            net.model(np.ones(3), 2)
+    """
     project({"app/__init__.py": "", "app/net.py": MODEL, "app/train.py": main})
     assert_is_the_bare_failure(shrink("app.train", module=True))
 

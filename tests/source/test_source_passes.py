@@ -78,7 +78,8 @@ def test_code_that_never_ran_goes():
 
 
 def test_a_method_is_inlined_where_it_is_called():
-    text = "class A:\n    def parse(self, s):\n        return float.fromhex(s)\nimport json\njson.loads(A().parse('1'))"
+    text = "class A:\n    def parse(self, s):\n        return float.fromhex(s)\n"
+    text += "import json\njson.loads(A().parse('1'))"
     assert after(inlining.inline_calls, text) == "import json\njson.loads(float.fromhex('1'))\n"
 
 

@@ -67,9 +67,12 @@ def reduce(run: Run, seen: Observation) -> None:
 
 def _start(run: Run, project: Project) -> tuple[Code, Mirror]:
     """The first form of the program that fails in a scratch folder."""
+    tracing = run.result.kind in ("trace-error", "assertion", "exit")
     for text, mirror in project.forms():
         run.runner.furnish = mirror.furnish
-        start = source.read(text, Context(functools.partial(_follow, run), mirror.names))
+        start = source.read(
+            text, Context(functools.partial(_follow, run), mirror.names, while_tracing=tracing)
+        )
         if start is None:
             raise Declined("its syntax is newer than the Python that runs jaxshrink")
         if run.oracle.establish(Source(start.text), run.options.attempts or 5):

@@ -1,0 +1,76 @@
+"""What the source passes need to know of a value that an expression gave."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import re
+from typing import Any
+
+import jax
+
+from . import private
+from .frames import owner
+from .spelling import Speller, is_array, is_linen
+
+MOST_LEAVES, LONGEST = 1000, 4000
+
+
+def describe(value: Any, names: dict[str, Any]) -> dict[str, Any]:
+    """The fields of the driver's `Value`. Odd objects raise anything, and then a field stays empty."""
+
+    def attempt(function: Any) -> Any:
+        try:
+            found = function(value)
+        except Exception:
+            return None
+        return None if isinstance(found, str) and len(found) > LONGEST else found
+
+    speller = Speller(names)
+    template = attempt(speller.spell)
+    exact = template and ".ones(" in template and attempt(Speller(names, exact=True).spell)
+    return {
+        "kind": attempt(_kind) or "",
+        "template": template,
+        "exact": exact or None,
+        "tracers": speller.tracers if template else [],
+        "imports": speller.imports if template else [],
+        "digest": attempt(_digest) or "",
+        "identity": id(value),
+        "line": attempt(_line),
+    }
+
+
+def _kind(value: Any) -> str:
+    if type(value) in (bool, int, float, complex):
+        return f"{type(value).__name__}/0"
+    if is_array(value):
+        name = re.sub(r"^(?:u|b(?=f))|[\d<].*", "", value.dtype.name)
+        return f"{name}/{min(len(value.shape), 2)}"
+    if type(value) in (list, tuple, dict):
+        leaves = jax.tree_util.tree_leaves(value)[:MOST_LEAVES]
+        return " ".join(["tree", *sorted(set(map(_kind, leaves)))])
+    return "flax module" if is_linen(value) else "callable" if callable(value) else "other"
+
+
+def _digest(value: Any) -> str:
+    digest = hashlib.sha256()
+    for leaf in jax.tree_util.tree_leaves(value):
+        if isinstance(leaf, (jax.core.Tracer, jax.ShapeDtypeStruct)):
+            digest.update(f"{leaf.shape}{leaf.dtype}".encode())
+        elif is_array(leaf):
+            digest.update(str(leaf.shape).encode() + private.to_host(leaf).tobytes())
+        else:
+            digest.update(
+                (repr(leaf) if type(leaf).__module__ == "builtins" and not callable(leaf) else "").encode()
+            )
+    return digest.hexdigest()[:16]
+
+
+def _line(value: Any) -> int | None:
+    """For a method or a callable object of the program's, the line that defines what a call runs."""
+    method = value if inspect.ismethod(value) else None
+    if callable(value) and type(value).__module__ == "__main__":
+        method = value.__call__
+    code = inspect.unwrap(getattr(method, "__func__", method)).__code__ if method else None
+    return code.co_firstlineno if code and owner(code.co_filename) == "user" else None
