@@ -1,6 +1,17 @@
 """Program in, Python source out, in the spellings of a given release."""
 
-from jaxshrink.emit import arithmetic, control, effects, indexing, keys, linalg, pallas, sharding  # noqa: F401
+from jaxshrink.emit import (  # noqa: F401  (each adds its rules to the table)
+    arithmetic,
+    control,
+    effects,
+    indexing,
+    keys,
+    linalg,
+    pallas,
+    refs,
+    sharding,
+    windows,
+)
 from jaxshrink.emit.expr import Unprintable
 from jaxshrink.emit.layout import formatted
 from jaxshrink.emit.module import Ending, Module, emit, unprintable

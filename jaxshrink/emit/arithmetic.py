@@ -153,10 +153,10 @@ def _(at: Site, x: Expr, *, axes: tuple[int, ...], out_sharding: Any = None) -> 
         return call(f"jnp.{function}", x, *along)
     if at.release.has(f"lax.reduce_{kind}"):
         return call(f"lax.reduce_{kind}", x, axes)
-    return call("lax.reduce", x, _identity(kind, at), name(f"lax.{REDUCTIONS[kind]}"), axes)
+    return call("lax.reduce", x, identity(kind, at), name(f"lax.{REDUCTIONS[kind]}"), axes)
 
 
-def _identity(kind: str, at: Site) -> Expr:
+def identity(kind: str, at: Site) -> Expr:
     """The start value by which `lax.reduce` and `lax.reduce_window` know a plain reduction."""
     type = at.operand
     value: Any = {"prod": 1, "and": True, "min": True}.get(kind, 0)
@@ -167,33 +167,6 @@ def _identity(kind: str, at: Site) -> Expr:
     elif kind == "and" and type.is_int:
         return call("np.array", -1).dot("astype")(dtype(type.dtype))
     return call("np.array", value, dtype(type.dtype))
-
-
-def _window(params: dict[str, Any]) -> dict[str, Any]:
-    padding = params["padding"] if any(map(any, params["padding"])) else "VALID"
-    dilations = {k: v for k, v in params.items() if k.endswith("dilation") and set(v) - {1}}
-    return {
-        **{k: params[k] for k in ("window_dimensions", "window_strides")},
-        "padding": padding,
-        **dilations,
-    }
-
-
-@prints("reduce_window_sum", "reduce_window_max", "reduce_window_min")
-def _(at: Site, x: Expr, **params: Any) -> Expr:
-    kind = at.equation.primitive.removeprefix("reduce_window_")
-    combine = name(f"lax.{REDUCTIONS[kind]}")
-    return at.release.call("lax.reduce_window", x, _identity(kind, at), combine, **_window(params))
-
-
-@prints("reduce", "reduce_window")
-def _(at: Site, *operands: Expr, **params: Any) -> Expr:
-    (block,), half = at.equation.blocks, len(operands) // 2
-    sides = [pack(block.inputs[:half]), pack(block.inputs[half:])]
-    combine = at.printer.function("combine", block, sides, pack(block.outputs))
-    rest = {"dimensions": params["dimensions"]} if "dimensions" in params else _window(params)
-    function = f"lax.{at.equation.primitive}"
-    return at.release.call(function, pack(operands[:half]), pack(operands[half:]), combine, **rest)
 
 
 def _product_options(at: Site, params: dict[str, Any]) -> dict[str, Any]:

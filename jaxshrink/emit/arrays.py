@@ -62,7 +62,8 @@ class Arrays:
         ):
             return expr(number)
         if type.dtype in NUMPY_DTYPES:
-            return dtype(type.dtype)(int(number) if number in (1, -1) or repr(number) == "0.0" else number)
+            whole = number in (1, -1) or repr(number) in ("0.0", "0j")
+            return dtype(type.dtype)(int(number.real) if whole else number)
         return call("np.array", number, dtype(type.dtype))
 
     def _data(self, type: Type, value: Data, module: str) -> Expr:

@@ -1,9 +1,10 @@
 """Rules for calls, branches and loops. Their blocks become Python functions."""
 
+from dataclasses import replace
 from typing import Any
 
-from jaxshrink.emit.expr import Expr, call, pack
-from jaxshrink.emit.rules import Site, Unpacked, prints
+from jaxshrink.emit.expr import Expr, call, imported, pack, starred
+from jaxshrink.emit.rules import Site, Unpacked, bind, binds, only_if, prints
 
 
 def layout(numbers: range) -> Any:
@@ -16,6 +17,28 @@ def _(at: Site, *operands: Expr, **shardings: tuple[Any, ...]) -> Expr:
     function = at.printer.function("inner", block, block.inputs, pack(block.outputs))
     options = {name: pack(list(map(at.printer.param, given))) for name, given in shardings.items()}
     return call("jax.jit", function, **options)(*operands)
+
+
+@prints("remat2", "checkpoint")
+def _(at: Site, *operands: Expr, prevent_cse: Any, **_: Any) -> Expr:
+    """The recomputation in a gradient: a call behind a barrier."""
+    only_if(prevent_cse is True and operands)
+    (block,), kept = at.equation.blocks, at.release.call("lax.optimization_barrier", operands)
+    function = at.printer.function("again", block, block.inputs, pack(block.outputs))
+    return function(starred(kept))
+
+
+@prints("composite")
+def _(at: Site, *operands: Expr, name: str, attributes: Any, version: int, **_: Any) -> Expr:
+    only_if(not attributes)
+    (block,) = at.equation.blocks
+    function = at.printer.function("parts", block, block.inputs, pack(block.outputs))
+    return at.release.call("lax.composite", function, name, version=version)(*operands)
+
+
+@prints("xla_metadata_value")
+def _(at: Site, x: Expr, *, xla_metadata_kvs: Any) -> Expr:
+    return imported("jax.experimental.xla_metadata:set_xla_metadata")(x, **dict(xla_metadata_kvs))
 
 
 @prints("cond")
@@ -34,6 +57,22 @@ def _(at: Site, *start: Expr) -> Expr:
     goes_on = at.printer.function("test", test, [pack(test.inputs)], test.outputs[0])
     step = at.printer.function("body", body, [pack(body.inputs)], pack(body.outputs))
     return call("lax.while_loop", goes_on, step, pack(start))
+
+
+@binds("while")
+def _(at: Site, *start: Expr) -> Expr | Unpacked:
+    params: dict[str, Any] = {}
+    constants: list[Expr] = []
+    for role, block in zip(["cond", "body"], at.equation.blocks):
+        free = block.free_variables()
+        given = [at.printer.atom(var) for var in free]
+        closed = replace(block, inputs=(*free, *block.inputs))
+        function = at.printer.function(role, closed, closed.inputs, list(closed.outputs))
+        at.printer.bound.update({var.id: value for var, value in zip(free, given)})
+        params[f"{role}_jaxpr"] = call("jax.make_jaxpr", function)(*given, *start)
+        params[f"{role}_nconsts"] = len(free)
+        constants += given
+    return bind(at, *constants, *start, **params)
 
 
 def _batched_while(at: Site, start: tuple[Expr, ...]) -> Expr:

@@ -115,6 +115,10 @@ def unary(operator: str, operand: Expr) -> Expr:
     return Expr(operator + operand.at_least(POWER), UNARY, operand.imports)
 
 
+def starred(items: Expr) -> Expr:
+    return Expr(f"*{items.at_least(OR)}", ATOM, items.imports)
+
+
 def function_of(parameters: Sequence[str], body: Any) -> Expr:
     return joined(f"lambda {', '.join(parameters)}".strip() + ": ", [body], "", LAMBDA)
 

@@ -1,5 +1,6 @@
-"""Rules for slices, gathers, scatters and mutable references."""
+"""Rules for slices, gathers and scatters."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ MODES = {"CLIP": "clip", "FILL_OR_DROP": "fill", "PROMISE_IN_BOUNDS": "promise_i
 EVERYTHING = Expr(":")
 
 
-def _range(start: int, stop: int, stride: int, size: int) -> Expr:
+def span(start: int, stop: int, stride: int, size: int) -> Expr:
     return Expr(f"{start or ''}:{stop if stop != size else ''}" + (f":{stride}" if stride != 1 else ""))
 
 
-def _trimmed(parts: list[Expr]) -> list[Expr]:
+def trimmed(parts: list[Expr]) -> list[Expr]:
     while len(parts) > 1 and parts[-1] == EVERYTHING:
         parts.pop()
     return parts
@@ -35,9 +36,7 @@ def _known(atom: Atom) -> list[int] | None:
 @prints("slice", style=Style.OPERATORS)
 def _(at: Site, x: Expr, *, start_indices: Any, limit_indices: Any, strides: Any = None) -> Expr:
     only_if(start_indices and isinstance(at.equation.operands[0], Var) and not set(strides or ()) - {1})
-    return x[
-        _trimmed([_range(a, b, 1, n) for a, b, n in zip(start_indices, limit_indices, at.operand.shape)])
-    ]
+    return x[trimmed([span(a, b, 1, n) for a, b, n in zip(start_indices, limit_indices, at.operand.shape)])]
 
 
 @prints("slice")
@@ -90,56 +89,25 @@ def _(at: Site, x: Expr, indices: Expr, updates: Expr, *, dimension_numbers: Bui
         == dimension_numbers["scatter_dims_to_operand_dims"]
         == leading
     )
-    only_if(at.equation.primitive != "scatter" or not at.equation.blocks)
+    in_bounds = all(i < size for i, size in zip(position or (), operand.type.shape))
+    only_if(in_bounds and not _applies_a_function(at))
     return x.dot("at")[position].dot(SCATTERS[at.equation.primitive])(updates)
 
 
 @prints(*SCATTERS)
 def _(at: Site, *operands: Expr, dimension_numbers: Built, mode: Any = None, **params: Any) -> Expr:
-    params.pop("update_consts", None)
-    only_if(not params.pop("update_jaxpr", None) or at.equation.primitive != "scatter")
-    function = f"lax.{at.equation.primitive.replace('-', '_')}"
-    mode = _mode(mode, "FILL_OR_DROP")
-    return at.release.call(function, *operands, _numbers(dimension_numbers), mode=mode, **params)
-
-
-@prints("get", "swap", "addupdate")
-def _(at: Site, ref: Expr, *operands: Expr, indexers: Any) -> Expr:
-    reads_only = at.equation.primitive == "get"
-    starts = iter(operands[0 if reads_only else 1 :])
-
-    def part(index: Any) -> Expr:
-        if index is None:
-            return EVERYTHING
-        start, size, stride = index
-        if size is None:
-            return next(starts) if start is None else Expr(str(start))
-        if start is None:
-            return call("pl.ds", next(starts), size, *([stride] if stride != 1 else []))
-        return _range(start, start + size * stride, stride, -1)
-
-    indices = [_trimmed([part(index) for index in indexer]) or [Expr("...")] for indexer in indexers]
-    *views, last = indices or [[Expr("...")]]
-    for view in views:
-        ref = ref.dot("at")[view]
-    if reads_only:
-        return ref[last]
-    old_value_used = any(at.printer.times_used(var) for var in at.equation.results)
-    if at.equation.primitive == "swap" and not old_value_used and not at.printer.notes:
-        target = ref[last]
-        return Expr(f"{target.text} = {operands[0].text}", imports=target.imports | operands[0].imports)
-    index = imported("numpy:s_")[last]
-    function = f"jax.ref.{at.equation.primitive}"
-    return call(
-        function if at.release.has(function) else f"pl.{at.equation.primitive}", ref, index, operands[0]
+    params = {name: value for name, value in params.items() if not name.startswith("update_")}
+    numbers, params["mode"] = _numbers(dimension_numbers), _mode(mode, "FILL_OR_DROP")
+    if not _applies_a_function(at):
+        return at.release.call(f"lax.{at.equation.primitive.replace('-', '_')}", *operands, numbers, **params)
+    (block,), shape = at.equation.blocks, at.equation.operands[2].type.shape
+    only_if(not at.printer.times_used(block.inputs[1]))
+    block = replace(block, inputs=block.inputs[:1])
+    function = at.printer.function("update", block, block.inputs, block.outputs[0])
+    return at.release.call(
+        "lax.scatter_apply", *operands[:2], function, numbers, update_shape=shape, **params
     )
 
 
-@prints("new_ref")
-def _(at: Site, x: Expr, **_: Any) -> Expr:
-    return at.release.call("jax.new_ref", x)
-
-
-@prints("freeze")
-def _(at: Site, ref: Expr) -> Expr:
-    return at.release.call("jax.ref.freeze", ref)
+def _applies_a_function(at: Site) -> bool:
+    return at.equation.primitive == "scatter" and any(b.outputs != b.inputs[1:] for b in at.equation.blocks)

@@ -4,8 +4,6 @@ import json
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 
-from ruff.__main__ import find_ruff_bin
-
 WIDTH = 100
 _SHARDING = "from jax.sharding import "
 
@@ -37,6 +35,8 @@ def _import_lines(imports: Iterable[str]) -> list[str]:
 
 def formatted(text: str) -> str:
     """The text as ruff formats it. Text that ruff cannot read stays as it is."""
+    from ruff.__main__ import find_ruff_bin  # here, so that printing alone needs nothing but numpy
+
     options = [
         "--isolated",
         "--no-cache",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxshrink.emit.expr import Expr
+from jaxshrink.emit.expr import LAMBDA, Expr, call, starred
 from jaxshrink.emit.rules import Site, Unpacked, prints
 
 
@@ -27,3 +27,9 @@ def _(at: Site, x: Expr, **params: Any) -> Unpacked:
 def _(at: Site, x: Expr, *, lower: bool) -> Expr:
     """Older releases return a status too, which their function drops."""
     return at.release.call("lax.linalg.tridiagonal" if len(at.equation.results) == 4 else "", x, lower=lower)
+
+
+@prints("geqrf")
+def _(at: Site, x: Expr) -> Expr:
+    """numpy's raw mode gives the reflectors transposed."""
+    return Expr("lambda h, tau: (h.mT, tau)", LAMBDA)(starred(call("jnp.linalg.qr", x, "raw")))

@@ -49,6 +49,13 @@ class Meshes:
             parts.pop()
         return maker(*parts)
 
+    def of_result(self, sharding: Sharding, exact: bool) -> Expr | None:
+        """An operation's `out_sharding`, which is relative to the mesh around the call."""
+        if not any(self._program.context.axes[axis].explicit for axis in sharding.mesh):
+            return None
+        spec = self.spec(sharding)
+        return call("NamedSharding", call("jax.sharding.get_abstract_mesh"), spec) if exact else spec
+
     def sharding(self, sharding: Sharding) -> Expr:
         if sharding in self._named:
             return self._named[sharding]

@@ -58,6 +58,8 @@ class Printer:
         here = itertools.chain(block.outputs, *(equation.operands for equation in block.equations))
         used_here = {atom.id for atom in here if isinstance(atom, Var)}
         self._note(block.inputs)
+        if self.in_kernel:
+            used_here &= _used_before_any_write(block)
         for equation in block.equations:
             value, layout = self.equation(equation)
             used = [(i, var) for i, var in enumerate(equation.results) if self._uses[var.id]]
@@ -65,7 +67,7 @@ class Printer:
                 equation, used[0][1], value, used_here, block.outputs == (used[0][1],)
             ):
                 self.bound[used[0][1].id] = _picked(value, layout, used[0][0])
-            elif used or (self.notes and equation.results):
+            elif used or (self.notes and equation.results and equation.primitive != "swap"):
                 self.lines.append(f"{self._target(equation, layout)} = {self.text(value)}")
                 self._note(equation.results)
             else:
@@ -169,6 +171,18 @@ class Printer:
     def _note(self, variables: Sequence[Var]) -> None:
         for var in variables if self.notes else ():
             self.lines.append(f"{self.bound[var.id].text} = note({var.id}, {self.bound[var.id].text})")
+
+
+def _used_before_any_write(block: Block) -> set[int]:
+    """The values that may be computed where they are used: no reference changes in between."""
+    found: set[int] = set()
+    fresh: set[int] = set()
+    for equation in block.equations:
+        found.update(atom.id for atom in equation.operands if isinstance(atom, Var) and atom.id in fresh)
+        if equation.has_effect or not equation.results:
+            fresh.clear()
+        fresh.update(var.id for var in equation.results)
+    return found | {atom.id for atom in block.outputs if isinstance(atom, Var) and atom.id in fresh}
 
 
 def _picked(value: Expr, layout: Any, result: int) -> Expr:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxshrink.emit.expr import Expr, Unprintable, call, dtype, imported
 from jaxshrink.emit.release import NoPublicForm, Release
-from jaxshrink.program import BlockParam, Equation, Sharding, Style, Type
-from jaxshrink.program.params import mapped
+from jaxshrink.program import ZEROS, BlockParam, Dtype, Equation, Opaque, Sharding, Style, Type
+from jaxshrink.program.params import mapped, parts_of
 
 if TYPE_CHECKING:
     from jaxshrink.emit.printer import Printer
@@ -22,6 +22,7 @@ ALIASES = {
     "add_any": "add",
 }
 ALIASES["regularized_incomplete_beta"] = "betainc"
+RESULT_SHARDINGS = ("sharding", "out_sharding", "dst_sharding")
 
 
 class Unpacked(NamedTuple):
@@ -56,6 +57,7 @@ class Site:
 
 Rule = Callable[..., Expr | Unpacked]
 _RULES: dict[str, list[tuple[Style, Rule, frozenset[str] | None]]] = {}
+_EXACT_RULES: dict[str, Rule] = {}
 
 
 def prints(*primitives: str, style: Style = Style.PLAIN) -> Callable[[Rule], None]:
@@ -75,6 +77,11 @@ def prints(*primitives: str, style: Style = Style.PLAIN) -> Callable[[Rule], Non
     return add
 
 
+def binds(primitive: str) -> Callable[[Rule], None]:
+    """Add the exact form of a primitive whose parameters the dialect has replaced with its own."""
+    return lambda rule: _EXACT_RULES.update({primitive: rule})
+
+
 def only_if(condition: object) -> None:
     if not condition:
         raise NoPublicForm
@@ -85,19 +92,33 @@ def has_public_form(primitive: str, release: Release) -> bool:
 
 
 def printed(at: Site, operands: list[Expr]) -> Expr | Unpacked:
-    primitive, program = at.equation.primitive, at.printer.program
-    if primitive not in program.exact:
-        params = {name: at.printer.param(v) for name, v in at.equation.params.items() if v is not None}
-        rules = _RULES.get(primitive, [])
-        if not any(style == Style.PLAIN for style, *_ in rules):
-            rules = [*rules, (Style.PLAIN, _by_name, None)]
-        for style, rule, keywords in rules:
-            if style in program.style and (keywords is None or keywords.issuperset(params)):
-                try:
-                    return rule(at, *operands, **params)
-                except NoPublicForm:
-                    continue
-    return _exact(at, operands)
+    if at.equation.primitive in at.printer.program.exact and _can_be_bound(at.equation):
+        return _EXACT_RULES.get(at.equation.primitive, _exact)(at, *operands)
+    given = {name: _param(at, name, value, False) for name, value in at.equation.params.items()}
+    params = {name: value for name, value in given.items() if value is not None}
+    rules = _RULES.get(at.equation.primitive, [])
+    if not any(style == Style.PLAIN for style, *_ in rules):
+        rules = [*rules, (Style.PLAIN, _by_name, None)]
+    for style, rule, keywords in rules:
+        if at.wants(style) and (keywords is None or keywords.issuperset(params)):
+            try:
+                return rule(at, *operands, **params)
+            except NoPublicForm:
+                continue
+    return _exact(at, *operands)
+
+
+def _can_be_bound(equation: Equation) -> bool:
+    """Not if it holds what cannot be printed, or is one of the dialect's own making."""
+    opaque = any(isinstance(part, Opaque) for part in parts_of(tuple(equation.params.values())))
+    return not opaque and not {"indexers", "views"} & equation.params.keys()
+
+
+def _param(at: Site, name: str, value: Any, exact: bool) -> Any:
+    of_result = name in RESULT_SHARDINGS and at.equation.primitive != "sharding_constraint"
+    if of_result and isinstance(value, Sharding):
+        return at.printer.meshes.of_result(value, exact)
+    return at.printer.param(value)
 
 
 def shape_and_dtype(type: Type) -> Expr:
@@ -116,20 +137,34 @@ def _by_name(at: Site, /, *operands: Expr, **params: Any) -> Expr:
     return at.release.call(function, *operands, **params)
 
 
-def _exact(at: Site, operands: list[Expr]) -> Expr | Unpacked:
-    """The primitive, bound with its parameters. It serves one that nobody has heard of, too."""
-    equation, home = at.equation, at.printer.program.homes.get(at.equation.primitive)
+def bind(at: Site, *operands: Expr, **params: Any) -> Expr | Unpacked:
+    home = at.printer.program.homes.get(at.equation.primitive)
     if home is None or home.path is None:
         raise Unprintable("a primitive that no installed package defines" if home else "its parameters")
+    bound = imported(home.path).dot("bind")(*operands, **params)
+    return Unpacked(bound, tuple(range(len(at.equation.results)))) if home.multiple_results else bound
+
+
+def _exact(at: Site, *operands: Expr) -> Expr | Unpacked:
+    """The primitive, bound with its parameters. It serves one that nobody has heard of, too."""
 
     def part(value: Any) -> Any:
+        if isinstance(value, Dtype):  # a primitive, unlike a function, does not take a scalar type for one
+            return value if value.name == "float0" else call("np.dtype", value.name)
         if not isinstance(value, BlockParam):
-            return at.printer.param(value) if isinstance(value, Sharding) else value
-        block = equation.blocks[value.index]
+            return at.printer.param(value)
+        block = at.equation.blocks[value.index]
+        if any(var.type.ref for var in block.inputs):
+            raise Unprintable("a function of references")
         function = at.printer.function("inner", block, list(block.inputs), list(block.outputs))
-        jaxpr = call("jax.make_jaxpr", function)(*(shape_and_dtype(var.type) for var in block.inputs))
+        examples = [_example(at, var.type) for var in block.inputs]
+        jaxpr = call("jax.make_jaxpr", function)(*examples)
         return jaxpr if value.closed else jaxpr.dot("jaxpr")
 
-    params = {name: mapped(value, part) for name, value in equation.params.items()}
-    bound = imported(home.path).dot("bind")(*operands, **params)
-    return Unpacked(bound, tuple(range(len(equation.results)))) if home.multiple_results else bound
+    params = {name: mapped(_param(at, name, v, True), part) for name, v in at.equation.params.items()}
+    return bind(at, *operands, **params)
+
+
+def _example(at: Site, type: Type) -> Expr:
+    """What a block is traced with. A Python scalar keeps a weak type weak."""
+    return at.printer.arrays.array(type, ZEROS) if type.weak and not type.shape else shape_and_dtype(type)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxshrink.emit.expr import Expr, call, joined, pack
+from jaxshrink.emit.expr import Expr, call, imported, joined, pack
 from jaxshrink.emit.rules import Site, only_if, prints
 from jaxshrink.program import Sharding
 
@@ -15,8 +15,12 @@ def _(at: Site, x: Expr, *, sharding: Expr) -> Expr:
 
 
 @prints("reshard")
-def _(at: Site, x: Expr, *, dst_sharding: Expr, **_: Any) -> Expr:
-    return at.release.call("jax.sharding.reshard", x, dst_sharding)
+def _(at: Site, x: Expr, *, dst_sharding: Expr | None = None, **_: Any) -> Expr:
+    if dst_sharding is None:  # no axis of its mesh is explicit
+        return x
+    if at.release.has("jax.sharding.reshard"):
+        return call("jax.sharding.reshard", x, dst_sharding)
+    return imported("jax.experimental.shard:reshard")(x, dst_sharding)
 
 
 @prints("device_put")

@@ -13,6 +13,7 @@ from .paths import path_of
 MOST_EQUATIONS = 1_000_000
 DEEPEST = 500
 AXIS_PARAMETERS = ("axis_name", "axes", "axis_names")
+RESULT_SHARDINGS = ("sharding", "out_sharding")
 
 Atom = Any  # a variable's number, or a constant
 Block = dict[str, list[Any]]
@@ -95,7 +96,7 @@ class Site:
         plain = {"primitive": name, "operands": list(operands), "results": self.results, "params": params}
         self.before.append({**plain, "blocks": list(blocks), "origin": origin})
 
-    def add_as_it_is(self) -> None:
+    def add_as_it_is(self, **changes: Any) -> None:
         blocks: list[Block] = []
         rank = len(getattr(self.equation.outvars[0].aval, "shape", ())) if self.equation.outvars else 0
 
@@ -105,9 +106,11 @@ class Site:
                 return {"is": "block", "index": len(blocks) - 1, "closed": hasattr(value, "consts")}
             if type(value) in (tuple, list) and any(map(private.is_jaxpr, value)):
                 return [encode(name, item) for item in value]
+            if name in RESULT_SHARDINGS:
+                return self.encoder.explicit_sharding(value, rank)
             return self.encoder.axis(value) if name in AXIS_PARAMETERS else self.encoder.value(value, rank)
 
-        params = {name: encode(name, value) for name, value in self.params.items()}
+        params = {name: encode(name, value) for name, value in {**self.params, **changes}.items()}
         self.add(self.own_name(), self.operands, blocks, **params)
 
     def own_name(self) -> str:

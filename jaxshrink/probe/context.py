@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from . import dialect, origins, private  # noqa: F401  (dialect fills the table of rules)
+from . import dialect, kernels, origins, private  # noqa: F401  (the first two fill the table of rules)
 from .capture import Capture
 from .encode import Encoder
 from .hooks import Computation

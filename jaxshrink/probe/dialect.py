@@ -4,20 +4,47 @@ from __future__ import annotations
 
 from typing import Any
 
-import jax
-
 from . import private
 from .capture import Site, captures
 
 # What is left of these after all transformations is a call of one jaxpr.
 _CALLS = ["closed_call", "core_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call"]
-_CALLS += ["custom_vjp_call_jaxpr", "custom_vmap_call", "custom_transpose_call"]
+_CALLS += ["custom_vjp_call_jaxpr", "custom_vmap_call", "custom_transpose_call", "custom_partitioning"]
 
 
 @captures(*_CALLS)
 def _(site: Site) -> None:
     names = [name for name in ("call_jaxpr", "fun_jaxpr", "call", "jaxpr") if name in site.params]
     site.inline(site.params[names[0]], site.operands)
+
+
+@captures("linear_call")
+def _(site: Site) -> None:
+    first = site.params["num_callee_consts"]
+    rest = first + site.params.get("num_transpose_consts", 0)
+    site.inline(site.params["callee"], site.operands[:first] + site.operands[rest:])
+
+
+@captures("remat_opt")
+def _(site: Site) -> None:
+    site.inline(site.params["fwd_jaxpr"], site.operands)
+
+
+@captures("inspect_sharding")
+def _(site: Site) -> None:
+    """It only shows a sharding to a Python function while the computation is compiled."""
+
+
+@captures("platform_index")
+def _(site: Site) -> None:
+    choices = site.params["platforms"]
+    fitting = [i for i, names in enumerate(choices) if names is None or site.capture.platform in names]
+    site.results = [site.capture.constant([*fitting, len(choices)][0], site.equation.outvars[0].aval)]
+
+
+@captures("reduce")
+def _(site: Site) -> None:
+    site.add_as_it_is(computation=None)  # the Python function from which its jaxpr was traced
 
 
 @captures("name", "stage")
@@ -40,8 +67,7 @@ def _(site: Site) -> None:
 @captures("remat2", "checkpoint")
 def _(site: Site) -> None:
     if site.params["differentiated"] and site.params["prevent_cse"]:
-        site.add_as_it_is()  # it lowers to a barrier, and no public call makes one like it
-        site.before[-1]["params"]["policy"] = None
+        site.add_as_it_is(policy=None)  # it lowers to a barrier
     else:
         site.inline(site.params["jaxpr"], site.operands)
 
@@ -52,7 +78,8 @@ def _(site: Site) -> None:
     second = first + site.params["body_nconsts"]
     test = site.block(site.params["cond_jaxpr"], site.operands[:first])
     body = site.block(site.params["body_jaxpr"], site.operands[first:second])
-    site.add("while", site.operands[second:], [test, body])
+    batched = site.params["cond_jaxpr"].out_avals[0].shape  # only then is `lax.while_loop` not exact
+    site.add(site.own_name() if batched else "while", site.operands[second:], [test, body])
 
 
 @captures("scan")
@@ -137,6 +164,14 @@ def _(site: Site) -> None:
         site.add("sharding_constraint", site.operands, sharding=sharding)
 
 
+@captures("reshard")
+def _(site: Site) -> None:
+    if site.encoder.explicit_sharding(site.params["dst_sharding"], 0):
+        site.add_as_it_is(**{name: None for name in site.params if name == "concrete_mesh"})
+    else:
+        site.results = site.operands
+
+
 @captures("device_put")
 def _(site: Site) -> None:
     targets = site.params.get("devices") or [site.params.get("device")]
@@ -184,58 +219,3 @@ def _(site: Site) -> None:
         site.add_as_it_is()
     else:  # an older shard_map's own marker, which it adds again by itself
         site.results = site.operands
-
-
-@captures("get", "swap", "addupdate")
-def _(site: Site) -> None:
-    """Each index is a constant slice, or takes its start from the next operand."""
-    name = site.equation.primitive.name
-    first = 1 if name == "get" else 2
-    operands, indexers = site.operands[:first], []
-    leaves = site.operands[first:]
-    for indexer in jax.tree_util.tree_unflatten(site.params["tree"], [_Leaf(atom) for atom in leaves]):
-        if not hasattr(indexer, "indices"):
-            return site.add_as_it_is()
-        parts: list[Any] = []
-        for part, whole in zip(indexer.indices, indexer.shape):
-            start = getattr(part, "start", part)
-            if isinstance(start, _Leaf):
-                operands.append(start.atom)
-                start = None
-            size, stride = getattr(part, "size", None), getattr(part, "stride", 1)
-            parts.append(None if (start, size, stride) == (0, whole, 1) else [start, size, stride])
-        indexers.append(parts)
-    site.add(name, operands, indexers=site.encoder.value(indexers))
-
-
-class _Leaf:
-    def __init__(self, atom: Any) -> None:
-        self.atom = atom
-
-
-@captures("pallas_call")
-def _(site: Site) -> None:
-    """The blocks are the kernel, then an index map for each operand and result."""
-    params, encoder = site.params, site.encoder
-    mapping = params["grid_mapping"]
-    scalars = getattr(mapping, "num_index_operands", 0)
-    if scalars or not all(isinstance(size, int) for size in mapping.grid):
-        return site.add_as_it_is()
-    blocks, shapes = [site.block(params["jaxpr"])], []
-    for block in mapping.block_mappings:
-        sizes = [getattr(size, "block_size", size) for size in block.block_shape] if block else None
-        shapes.append(sizes and [size if isinstance(size, int) else None for size in sizes])
-        empty: dict[str, list[Any]] = {"inputs": [], "equations": [], "outputs": []}
-        blocks.append(site.block(block.index_map_jaxpr) if block else empty)
-    refs = private.opened(params["jaxpr"])[0].invars
-    site.add(
-        "pallas_call",
-        site.operands,
-        blocks,
-        grid=list(mapping.grid),
-        block_shapes=shapes,
-        memory_spaces=[encoder.value(getattr(ref.aval, "memory_space", None)) for ref in refs],
-        interpret=encoder.value(params["interpret"]),
-        input_output_aliases=encoder.value(params["input_output_aliases"]),
-        compiler_params=encoder.value(params.get("compiler_params") or None),
-    )

@@ -96,10 +96,20 @@ class Encoder:
     def spec(self, spec: Any) -> list[Any]:
         """For each array axis the mesh axes that split it, or None where it is unconstrained."""
         free = jax.sharding.PartitionSpec.UNCONSTRAINED
-        return [
+        parts = [
             None if part is free else self.axis(part if isinstance(part, tuple) else [part] * bool(part))
             for part in getattr(spec, "partitions", spec)
         ]
+        while parts and parts[-1] == []:
+            parts.pop()
+        return parts
+
+    def explicit_sharding(self, sharding: Any, rank: int) -> Any:
+        """An operation's `out_sharding`. JAX also fills one in under a mesh for which it means nothing."""
+        kinds = getattr(getattr(sharding, "mesh", None), "axis_types", None)
+        if isinstance(kinds, tuple) and all(kind.name != "Explicit" for kind in kinds):
+            return None
+        return self.value(sharding, rank)
 
     def sharding(self, sharding: Any, rank: int) -> dict[str, Any] | None:
         """Any sharding as a mesh and a spec. None if it says no more than "the default device"."""

@@ -16,6 +16,7 @@ PUBLIC = [
     "jax.core",
     "jax.extend.core.primitives",
     "jax.extend.random",
+    "jax.ad_checkpoint",
 ]
 
 _found: dict[int, tuple[Any, str | None]] = {}

@@ -13,8 +13,8 @@ from jaxshrink.program.values import ZEROS, Value, is_real
 # Their blocks are a detail of the operation, such as a sort's comparison, and are left as they are.
 COMBINERS = ("scatter", "reduce", "select_and_scatter")
 # Their blocks become Python functions that can close over outer values.
-CLOSURES = ("jit", "while", "scan", "cond", "shard_map", "pmap", "custom_linear_solve")
-EFFECTS = ("debug_callback", "debug_print", "io_callback", "swap", "addupdate")
+CLOSURES = ("jit", "while", "scan", "cond", "shard_map", "pmap", "custom_linear_solve", "run_scoped")
+EFFECTS = ("debug_callback", "debug_print", "io_callback", "swap", "addupdate", "dma_start", "dma_wait")
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +170,12 @@ class Program:
     @cached_property
     def used(self) -> frozenset[int]:
         return frozenset(atom.id for atom in self.main.uses() if isinstance(atom, Var))
+
+    @cached_property
+    def conditions(self) -> set[Atom]:
+        """What chooses a branch, or keeps a loop going."""
+        tests = {equation.blocks[0].outputs[0] for equation in self.walk("while")}
+        return tests | {equation.operands[0] for equation in self.walk("cond")}
 
     @cached_property
     def constants(self) -> list[Const]:
