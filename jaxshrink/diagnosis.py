@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from jaxshrink.errors import JaxshrinkError, UsageError
-from jaxshrink.failure import BACKEND_ERRORS, Failure
+from jaxshrink.failure import BACKEND_ERRORS, Failure, headline
 from jaxshrink.observe import Observation
 from jaxshrink.oracle import DEVICE_HELD, CommandSucceeds, Oracle, SameFailure, Step, device_is_held
 from jaxshrink.run import Run
@@ -16,7 +16,6 @@ LONG_STEP_SECONDS = 15
 # What people raise when they find a number wrong.
 COMPLAINTS = (
     "AssertionError",
-    "FloatingPointError",
     "ValueError",
     "RuntimeError",
     "ArithmeticError",
@@ -40,9 +39,7 @@ def diagnose(run: Run) -> Observation:
     if failure and not seen.step and (failure.kind == "crash" or failure.error in BACKEND_ERRORS):
         closer = _again(run, attempts, every_call=True)
         seen, failure = (closer, closer.failure) if closer.step else (seen, failure)
-    if run.options.compare or (
-        failure and not seen.step and _is_about_numbers(failure) and seen.computations
-    ):
+    if run.options.compare or (failure and _is_about_numbers(failure, seen)):
         seen, failure = _audited(run, seen, failure)
     if failure is None:
         raise DidNotFail(_ran_to_the_end(run, seen) + "\nNo compiled result disagrees with its reference.")
@@ -80,7 +77,8 @@ def _until_it_fails(run: Run) -> tuple[Observation, int]:
         raise DidNotFail(f"{options.script} fails, but not as --match says: {seen.failure.summary[:200]}")
     tried = f" in {attempt} attempts" if attempt > 1 else ""
     raise DidNotFail(
-        f"{_ran_to_the_end(run, seen, tried)}\nIf it fails in another environment, pass that interpreter with --python."
+        f"{_ran_to_the_end(run, seen, tried)}\n"
+        "If it fails in another environment, pass that interpreter with --python."
     )
 
 
@@ -132,7 +130,7 @@ def _refuse_what_is_no_bug(run: Run, seen: Observation) -> None:
         raise UsageError(f"{name} has a syntax error: {end['message']}.")
     if end.get("error") in ("ModuleNotFoundError", "ImportError") and not run.options.match:
         raise UsageError(
-            f"{name} cannot import what it needs: {end['message'].splitlines()[0] if end['message'] else ''}\n"
+            f"{name} cannot import what it needs: {headline(end['message'])}\n"
             f"Install that for {python}, or pass another interpreter with --python."
         )
     if seen.failure and not seen.step and seen.failed_in_child:
@@ -142,9 +140,11 @@ def _refuse_what_is_no_bug(run: Run, seen: Observation) -> None:
         )
 
 
-def _is_about_numbers(failure: Failure) -> bool:
-    from_jax = failure.origin.startswith("jax.") and failure.error != "FloatingPointError"
-    return failure.kind == "exit" or (failure.error in COMPLAINTS and not from_jax)
+def _is_about_numbers(failure: Failure, seen: Observation) -> bool:
+    if failure.error == "FloatingPointError":  # jax_debug_nans raises it inside a step
+        return True
+    complains = failure.error in COMPLAINTS and not failure.origin.startswith("jax.")
+    return bool(seen.computations) and not seen.step and (failure.kind == "exit" or complains)
 
 
 def _audited(run: Run, seen: Observation, failure: Failure | None) -> tuple[Observation, Failure | None]:

@@ -30,7 +30,8 @@ def shrink(options: Options, progress: Progress) -> Result:
             reasons = ["--max-time ran out first"]
             clock.allow(AFTER_INTERRUPT_SECONDS if clock.interrupted else AFTER_LIMIT_SECONDS)
             with contextlib.suppress(Stop):
-                run.confirm_offer()
+                if not run.confirm_offer():
+                    run.fall_back()
         return _finish(run, reasons)
 
 
@@ -50,6 +51,8 @@ def _take_a_route(run: Run, seen: Observation) -> list[str]:
                 if run.confirm_offer():
                     return reasons
                 if not run.doubt_the_oracle():
+                    if run.fall_back():
+                        return reasons
                     raise Declined(f"what the {name} route made does not fail when it is run plainly")
         except Declined as reason:
             reasons += filter(None, [str(reason)])

@@ -3,7 +3,7 @@
 from jaxshrink.environments.builder import build, cache_folder
 from jaxshrink.environments.choice import Interpreter, choose_interpreter
 from jaxshrink.environments.header import Header, read_header, without_header, write_header
-from jaxshrink.environments.packages import has_all, installed
+from jaxshrink.environments.packages import has_all, installed, pins_of
 from jaxshrink.environments.releases import Release, find_release
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "find_release",
     "has_all",
     "installed",
+    "pins_of",
     "read_header",
     "without_header",
     "write_header",

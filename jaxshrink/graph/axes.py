@@ -14,7 +14,14 @@ Gone = Callable[[Atom], Collection[int]]
 # Parameters by what they hold: numbers of axes, or one item for each axis.
 NUMBERS = ("axes", "dimensions", "permutation")
 NUMBER = ("axis", "dimension", "all_gather_dimension", "scatter_dimension", "split_axis", "concat_axis")
-ITEMS = ("start_indices", "limit_indices", "strides", "padding_config", "slice_sizes", "reps")
+ITEMS: tuple[str, ...] = (
+    "start_indices",
+    "limit_indices",
+    "strides",
+    "padding_config",
+    "slice_sizes",
+    "reps",
+)
 ITEMS += ("window_dimensions", "window_strides", "padding", "base_dilation", "window_dilation")
 
 
@@ -130,8 +137,8 @@ def _drop(program: Program, members: Sequence[tuple[Atom, int]]) -> Program | No
 @in_chunks(_drop)
 def drop_axes(program: Program) -> Iterator[tuple[Atom, int]]:
     """Drop an axis from all the arrays that share it, if it has one element in each."""
-    axes, members, longer = dimensions_of(program).axes, {}, set()
-    for atom in (*program.main.definitions(), *program.constants):
+    axes, members, longer = dimensions_of(program).axes, dict[object, tuple[Atom, int]](), set()
+    for atom in program.atoms:
         for axis, size in enumerate(atom.type.shape):
             members.setdefault(root := axes.find((atom, axis)), (atom, axis))
             longer |= {root} if size != 1 else set()

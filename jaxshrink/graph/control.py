@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from jaxshrink.graph.surgery import grouped, rebuilt, with_params, without
 from jaxshrink.program import Atom, Block, Equation, Program, Var
@@ -101,7 +102,7 @@ def _without_results(equation: Equation, gone: set[int], substitutes: dict[int, 
     return with_params(replace(equation, results=without(equation.results, gone), blocks=blocks), **params)
 
 
-def _drop(program: Program, parts: Sequence[Part], edit: Callable[..., Equation]) -> Program:
+def _drop(edit: Callable[..., Equation], program: Program, parts: Sequence[Part]) -> Program:
     chosen = {equation.id: set(positions) for equation, positions in grouped(parts).items()}
     substitutes: dict[int, Atom] = {}
     return rebuilt(
@@ -123,19 +124,19 @@ def _is_idle(equation: Equation, position: int) -> bool:
     return not any(b.outputs[position] in e.results for b in bodies for e in b.equations)
 
 
-@in_chunks(lambda program, parts: _drop(program, parts, _without_results))
+@in_chunks(partial(_drop, _without_results))
 def drop_idle_results(program: Program) -> Iterator[Part]:
     """Drop what a nest only hands through. Removing equations leaves many of these, and few matter."""
     return (part for part in _results(program) if _is_idle(*part))
 
 
-@in_chunks(lambda program, parts: _drop(program, parts, _without_results))
+@in_chunks(partial(_drop, _without_results))
 def drop_results(program: Program) -> Iterator[Part]:
     """Drop a result of a nest, or a loop's carry, and all that only it needs."""
     return _results(program)
 
 
-@in_chunks(lambda program, parts: _drop(program, parts, _without_operands))
+@in_chunks(partial(_drop, _without_operands))
 def drop_block_inputs(program: Program) -> Iterator[Part]:
     """Drop an argument of a call or a map, or a sequence of a scan."""
     for equation in program.walk("jit", "scan", "shard_map", "pmap"):

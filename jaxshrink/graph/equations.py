@@ -6,7 +6,7 @@ from dataclasses import replace
 from jaxshrink.graph.surgery import rebuilt, removed, without
 from jaxshrink.program import Atom, Const, Equation, Fill, Program, Ramp, Value, Var
 from jaxshrink.program.edits import repair, value_for
-from jaxshrink.search import in_chunks, one_at_a_time
+from jaxshrink.search import in_chunks, one_at_a_time, singly
 
 # On an array that is the same everywhere, these give another such array.
 REARRANGEMENTS = ("broadcast_in_dim", "reshape", "squeeze", "transpose", "copy", "convert_element_type")
@@ -70,12 +70,12 @@ def bypass_equations(program: Program) -> Iterator[tuple[Equation, Atom]]:
             yield equation, max(fitting, key=lambda var: var.id in computed)
 
 
-@one_at_a_time(lambda program, edit: _replace_results(program, [edit]))
+@one_at_a_time(singly(_replace_results))
 def bypass_with_other_types(program: Program) -> Iterator[tuple[Equation, Atom]]:
     """The same with any operand, or a constant. What follows takes the new type."""
     for equation in _single(program):
         (result,) = equation.results
-        if result.id in program.used and result not in program.main.outputs:
+        if result.id in program.used and result not in (*program.main.outputs, *program.conditions):
             yield from ((equation, atom) for atom in dict.fromkeys(equation.operands) if _is_array(atom))
             if not result.type.ref:
                 yield equation, Const(result.type, value_for(result, program))
@@ -96,7 +96,8 @@ def _negate(program: Program, edit: tuple[Equation, Var]) -> Program:
 def weaken_equations(program: Program) -> Iterator[tuple[Equation, Var]]:
     """Where any operation would do, use the plainest."""
     for equation in _single(program) if len(program.equations) > 1 else ():
-        if len(equation.operands) > 1 or any(equation.params.values()):
+        is_plain = len(equation.operands) < 2 and not any(equation.params.values())
+        if not is_plain and equation.results[0] not in program.conditions:
             for atom in dict.fromkeys(equation.operands):
                 if isinstance(atom, Var) and not atom.type.ref and (atom.type.is_float or atom.type.is_int):
                     yield equation, atom

@@ -13,7 +13,7 @@ def dimensions_of(program: Program) -> Dimensions:
     d = Dimensions()
     for name, axis in program.context.axes.items():
         d.size(mesh_axis(name), axis.size)
-    for atom in (*program.main.definitions(), *program.constants):
+    for atom in program.atoms:
         d.of(atom)
     for equation in program.equations:
         operands, results = list(map(d.of, equation.operands)), list(map(d.of, equation.results))

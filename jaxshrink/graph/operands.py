@@ -9,8 +9,8 @@ from jaxshrink.program import Equation, Program
 from jaxshrink.search import in_chunks, one_at_a_time
 
 # Each operand of these has a result of its own.
-PARALLEL = ("sort", "optimization_barrier", "device_put", "pvary", "psum", "psum2", "psum_invariant")
-PARALLEL += ("pmax", "pmin")
+PARALLEL = ["sort", "optimization_barrier", "device_put", "pvary", "psum", "psum2", "psum_invariant"]
+PARALLEL += ["pmax", "pmin"]
 JOINING = ("concatenate", "stack")
 CALLBACKS = ("debug_callback", "debug_print", "pure_callback", "io_callback")
 # What a parameter is when a person does not name it.

@@ -9,6 +9,7 @@ from jaxshrink.search import in_chunks, one_at_a_time
 
 # These seldom change the computation, so they are tried together first.
 USUAL = Style.FOLD | Style.SCALARS | Style.ALL_RESULTS
+LARGEST_INLINED = 16  # elements
 
 
 def _restyle(program: Program, styles: Style) -> Program:
@@ -30,7 +31,11 @@ def drop_jit(program: Program) -> Iterator[Style]:
         yield from (Style.EAGER, Style.EAGER | Style.OPERATORS, Style.EAGER | Style.JNP)
 
 
-@in_chunks(lambda program, names: replace(program, exact=program.exact - set(names)))
+def _make_public(program: Program, primitives: Sequence[str]) -> Program:
+    return replace(program, exact=program.exact - set(primitives))
+
+
+@in_chunks(_make_public)
 def use_public_forms(program: Program) -> list[str]:
     return sorted(program.exact & {equation.primitive for equation in program.main.walk(everything=True)})
 
@@ -44,11 +49,11 @@ def _inline(program: Program, inputs: Sequence[Var]) -> Program:
 def inline_inputs(program: Program) -> Iterator[Var]:
     """Write an index or a scalar where it is used. One input stays, so that there is something to trace."""
     # A compiler that sees a constant condition drops the branch, and a maintainer's may do so sooner.
-    conditions = {e.operands[0] for e in program.walk("cond")}
-    conditions |= {e.blocks[0].outputs[0] for e in program.walk("while")}
     for var in sorted(program.main.inputs, key=lambda var: (var.type.is_float, len(var.type.shape)))[:-1]:
         argument = program.arguments[var.id]
-        if not (argument.sharding or argument.donated or var in conditions):
+        if var.type.size <= LARGEST_INLINED and not (
+            argument.sharding or argument.donated or var in program.conditions
+        ):
             yield var
 
 
@@ -63,6 +68,10 @@ def index_by_constants(program: Program) -> Iterator[Var]:
     return (var for var in program.main.inputs if var in indices)
 
 
-@one_at_a_time(lambda program, equation: changed(program, {equation.id: {"check": True}}))
+def _checked(program: Program, equation: Equation) -> Program:
+    return changed(program, {equation.id: {"check": True}})
+
+
+@one_at_a_time(_checked)
 def check_shard_maps(program: Program) -> Iterator[Equation]:
     return (equation for equation in program.walk("shard_map") if not equation.params["check"])

@@ -12,20 +12,21 @@ from jaxshrink.graph.surgery import changed
 from jaxshrink.program import Atom, Data, Equation, Fill, Program, Value
 from jaxshrink.program.edits import held_values, retype, with_values
 from jaxshrink.program.values import value_of
-from jaxshrink.search import Pass, Search, in_chunks, one_at_a_time, shrink_sizes
+from jaxshrink.search import Pass, Search, in_chunks, one_at_a_time, shrink_sizes, singly
 
 # Sizes are not monotone: a failure may show at 3 and 5, and not at 4. Each size up to this is tried.
 SMALL = 8
+LARGEST_SWEPT = 1024  # a size that Hypothesis leaves above this is a threshold
 MOST_FOR_HYPOTHESIS = 12
 
 
 def resized(program: Program, d: Dimensions, chosen: Sequence[int], from_end: bool = False) -> Program | None:
-    """The program with these sizes for the free dimensions. Recorded arrays keep their start, or their end."""
+    """The program with these sizes for the free dimensions. Recorded arrays keep one of their ends."""
     size = d.sizes(chosen)
     try:
         params = {number: follow(size) for number, follow in d.followers.items()}
         axes = {name: replace(a, size=size(mesh_axis(name))) for name, a in program.context.axes.items()}
-        shapes = {a: tuple(map(size, d.of(a))) for a in (*program.main.definitions(), *program.constants)}
+        shapes = {a: tuple(map(size, d.of(a))) for a in program.atoms}
         values = held_values(program)
         cut = {atom: _end(value, shapes[atom]) for atom, value in values.items()} if from_end else {}
         cut |= dict(_indices(program, d, size, {**values, **cut}))
@@ -87,14 +88,19 @@ def sizes_to_two(program: Program) -> Iterator[tuple[int, int]]:
     return ((number, 2) for number, size in enumerate(free_sizes(program)) if size > 2)
 
 
-@one_at_a_time(lambda program, edit: with_sizes(program, [edit]))
+@one_at_a_time(singly(with_sizes))
 def halve_sizes(program: Program) -> Iterator[tuple[int, int]]:
     """For a hang, where each check that keeps the failure is slow."""
     sizes = free_sizes(program)
     return ((number, size // by) for by in (16, 2) for number, size in enumerate(sizes) if size >= 2 * by)
 
 
-@one_at_a_time(lambda program, edit: with_sizes(program, [edit[:2]], edit[2]))
+def _keep_part(program: Program, edit: tuple[int, int, bool]) -> Program | None:
+    number, size, from_end = edit
+    return with_sizes(program, [(number, size)], from_end)
+
+
+@one_at_a_time(_keep_part)
 def halve_recorded(program: Program) -> Iterator[tuple[int, int, bool]]:
     """Keep either half of the recorded arrays, since one element may be all that matters."""
     if any(isinstance(value, Data) for value in program.values):
@@ -102,13 +108,13 @@ def halve_recorded(program: Program) -> Iterator[tuple[int, int, bool]]:
             yield from ((number, new, end) for new in ((size + 1) // 2, size - 1) for end in (True, False))
 
 
-@one_at_a_time(lambda program, edits: with_sizes(program, edits))
-def try_small_sizes(program: Program) -> Iterator[list[tuple[int, int]]]:
+@one_at_a_time(with_sizes)
+def try_small_sizes(program: Program) -> Iterator[Sequence[tuple[int, int]]]:
     """Each small size for each dimension, and for all dimensions of one size together."""
     sizes = free_sizes(program)
     groups = [[number] for number in range(len(sizes))]
     groups += [[i for i, size in enumerate(sizes) if size == shared] for shared in sorted(set(sizes))]
-    for group in groups:
+    for group in (group for group in groups if sizes[group[0]] <= LARGEST_SWEPT):
         for size in range(1, min(sizes[group[0]], SMALL + 1)):
             yield [(number, size) for number in group]
 

@@ -50,7 +50,7 @@ def parts(program: Program, message: str) -> Iterator[Program]:
     top = list(program.main.equations)
     named = distinct(lambda e: e.primitive.replace("-", "_") in words and not e.blocks, program.equations)
     groups = [lambda: named, lambda: distinct(lambda e: e.editable_blocks, top), lambda: distinct(bool, top)]
-    groups += [lambda radius=radius: _neighbourhoods(top, kinds, radius) for radius in (2, 6)]  # type: ignore[misc]
+    groups += [lambda: _neighbourhoods(top, kinds, 2), lambda: _neighbourhoods(top, kinds, 6)]
     for group in groups:
         if kept := group():
             part = _only(program, kept)

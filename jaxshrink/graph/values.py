@@ -7,7 +7,7 @@ import numpy as np
 from jaxshrink.program import ONES, ZEROS, Atom, Data, Fill, Noise, Program, Ramp, Value
 from jaxshrink.program.edits import held_values, with_values
 from jaxshrink.program.values import complexity, value_of
-from jaxshrink.search import in_chunks, one_at_a_time
+from jaxshrink.search import in_chunks, one_at_a_time, singly
 
 Edit = tuple[Atom, Value]
 LARGEST_EDITED = 16  # elements of an array whose numbers are changed one by one
@@ -41,7 +41,7 @@ def values_to_noise(program: Program) -> Iterator[Edit]:
             yield atom, Noise(seed)
 
 
-@one_at_a_time(lambda program, edit: with_values(program, [edit]))
+@one_at_a_time(singly(with_values))
 def round_values(program: Program) -> Iterator[Edit]:
     """Keep fewer digits."""
     for atom, value in held_values(program).items():
@@ -57,7 +57,7 @@ def _rounded(number: complex, digits: int) -> complex:
     )
 
 
-@one_at_a_time(lambda program, edit: with_values(program, [edit]))
+@one_at_a_time(singly(with_values))
 def simplify_elements(program: Program) -> Iterator[Edit]:
     """Use one of a small array's numbers for all, or 0 for one of them."""
     for atom, value in held_values(program).items():

@@ -77,9 +77,15 @@ class Observation:
 
     @property
     def nan(self) -> Nan | None:
-        """The maker of the last NaN that a computation returned."""
-        if not (event := self.last("nan")):
+        """The maker of the last NaN that a computation returned, and that no later one masked."""
+        standing: list[Event] = []
+        for event in self._journal:
+            if event["event"] in ("nan", "masked"):
+                standing = [other for other in standing if other["computation"] != event["computation"]]
+                standing += [event] * (event["event"] == "nan")
+        if not standing:
             return None
+        event = standing[-1]
         histories = [[(name, decode_origin(o)) for name, o in steps] for steps in event["histories"]]
         return Nan(event["computation"], decode_origin(event["origin"]), histories, tuple(event["element"]))
 

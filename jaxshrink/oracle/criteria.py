@@ -10,7 +10,8 @@ from jaxshrink.oracle.runner import Runner
 from jaxshrink.oracle.source import Outcome, Source
 
 # A repro of a hang must be clearly over the limit, on a quieter or a faster machine too.
-HANG_MARGIN = 1.25
+# The search asks for more than the confirmation, so that it never ends on the edge.
+HANG_MARGIN, CONFIRMED_MARGIN = 1.6, 1.2
 MOST_OTHERS = 20
 
 
@@ -43,7 +44,7 @@ class SameFailure:
             self._startup_seconds = (
                 self._startup_seconds or runner.run_plainly(Source("import jax"), 60).seconds
             )
-            outcome = runner.run_plainly(source, self._startup_seconds + self.hang_after * HANG_MARGIN)
+            outcome = runner.run_plainly(source, self._startup_seconds + self.hang_after * CONFIRMED_MARGIN)
             return outcome if outcome.limit == "time" else None
         outcome = runner.run_plainly(source, seconds)
         if outcome.failure is None:

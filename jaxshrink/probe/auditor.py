@@ -16,7 +16,8 @@ from . import private
 from .compare import disagreement
 from .evaluate import bind_unsharded, typed
 from .hooks import Computation
-from .nans import FOREIGN, Maker, NanTracker, Tracked, nans_in
+from .nans import FOREIGN, Maker, NanTracker, Tracked, healed, nans_in
+from .rounding import is_float
 from .watcher import MOST_DATA, Watcher
 
 SECONDS = 120  # for evaluating one call
@@ -48,6 +49,8 @@ class Auditor(Watcher):
                 self._compare(computation, copies, results)
                 if has_nans:
                     self._follow_nans(computation, copies, known, results)
+                elif any(known):
+                    self._note_masking(computation, known, results)
             except Exception as error:  # neither a limit nor a fault of ours may become the program's
                 self._spent[computation.number] = float("inf")
                 self.journal.write("unchecked", computation=computation.number, why=str(error)[:200])
@@ -91,10 +94,18 @@ class Auditor(Watcher):
             self._latest = earliest
             self._journal_maker(computation, self._makers[earliest], -1 - earliest)
 
+    def _note_masking(self, computation: Computation, known: list[Any], results: list[Any]) -> None:
+        """NaNs went in, and a `where` gave numbers in their place, so they are not what the program found."""
+        selects = any(private.holds(equation, "select_n") for equation in computation.jaxpr.eqns)
+        if selects and any(is_float(result.dtype) for result in results):
+            self._latest = None
+            for label in {int(tracked.labels.min()) for tracked in filter(None, known)}:
+                self.journal.write("masked", computation=-1 - label)
+
     def _journal_maker(self, computation: Computation, maker: Maker, number: int) -> None:
         """Save the one equation as a computation of its own, under a number that no other has."""
         avals = [atom.aval for atom in maker.equation.invars]
-        operands = [typed(operand, aval) for operand, aval in zip(maker.operands, avals)]
+        operands = [healed(typed(operand, aval)) for operand, aval in zip(maker.operands, avals)]
         jaxpr = jax.make_jaxpr(lambda *given: bind_unsharded(maker.equation, list(given)))(*operands)
         plain = {"arg_shardings": None, "result_shardings": None, "donated_args": (), "num_const_args": 0}
         alone = Computation(number, computation.name, jaxpr, {**computation.options, **plain})

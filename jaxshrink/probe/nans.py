@@ -99,13 +99,19 @@ def _inherited(equation: Any, operands: list[Tracked], position: int, shape: tup
     present = sorted({int(label) for labels in tainted for label in np.unique(labels)} - {CLEAN})
     inherited = np.full(shape, present[0] if len(present) > MOST_LABELS else CLEAN)
     for label in reversed(present[:MOST_LABELS]):  # heal all NaNs but this label's, and see where they go
-        healed = [
+        given = [
             o.array if o.labels is None else _healed(o.array, (o.labels != label) & (o.labels != CLEAN))
             for o in operands
         ]
-        reached = np.isnan(private.to_host(bind_unsharded(equation, healed)[position]))
+        reached = np.isnan(private.to_host(bind_unsharded(equation, given)[position]))
         inherited = np.where(reached, label, inherited)
     return inherited
+
+
+def healed(array: Any) -> Any:
+    """The array with ones for its NaNs."""
+    mask = nans_in(array)
+    return array if mask is None else _healed(array, mask)
 
 
 def _healed(array: Any, where: Any) -> Any:

@@ -94,7 +94,7 @@ def watch_jax(
         journal.write("multi-host")
         os._exit(1)
 
-    kind = Watcher
+    kind: type[Watcher] = Watcher
     if audit:
         from .auditor import Auditor
 

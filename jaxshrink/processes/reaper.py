@@ -12,6 +12,8 @@ import sys
 
 
 def main() -> None:
+    if os.fork():  # as no descendant of the driver, it outlives whoever ends the driver's whole tree
+        return
     left: set[int | str] = set()
     for line in sys.stdin:
         action, item = json.loads(line)

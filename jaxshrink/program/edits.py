@@ -79,6 +79,20 @@ def retype(
     return replace(program, main=block(program.main), arguments=arguments, recorded={})
 
 
+def settled(program: Program, infer: Callable[[Program], Mapping[int, Type] | None]) -> Program | None:
+    """The program with the types that JAX infers after an edit, or None if JAX refuses it."""
+    for _ in range(2):  # how an equation is printed depends on its types, so new ones are traced again
+        if not program.stale:
+            break
+        if (types := infer(program)) is None:
+            return None
+        new: dict[Atom, Type] = {var: types.get(var.id, var.type) for var in program.main.definitions()}
+        new |= {const: const.type for const in program.constants}
+        differs = any(atom.type != type for atom, type in new.items())
+        program = replace(retype(program, new.__getitem__), stale=differs)
+    return None if program.stale else program
+
+
 def with_values(program: Program, values: Iterable[tuple[Atom, Value]]) -> Program:
     """Set the values of some inputs and constants."""
     given = dict(values)

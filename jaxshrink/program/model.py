@@ -72,6 +72,9 @@ class Origin(NamedTuple):
     backward: bool = False
 
 
+NOWHERE = Origin()
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Equation:
     id: int
@@ -80,7 +83,7 @@ class Equation:
     results: tuple[Var, ...]
     params: Mapping[str, Any]
     blocks: tuple["Block", ...] = ()
-    origin: Origin = Origin()
+    origin: Origin = NOWHERE
 
     @property
     def editable_blocks(self) -> tuple["Block", ...]:
@@ -182,8 +185,12 @@ class Program:
         return list(dict.fromkeys(atom for atom in self.main.uses() if isinstance(atom, Const)))
 
     @cached_property
+    def atoms(self) -> list[Atom]:
+        return [*self.main.definitions(), *self.constants]
+
+    @cached_property
     def types(self) -> list[Type]:
-        return [atom.type for atom in (*self.main.definitions(), *self.constants)]
+        return [atom.type for atom in self.atoms]
 
     @cached_property
     def shardings(self) -> list[Sharding]:
@@ -215,7 +222,7 @@ class Program:
 
     @property
     def values(self) -> list[Value]:
-        return [holder.value for holder in (*self.arguments.values(), *self.constants)]  # type: ignore[attr-defined]
+        return [*(a.value for a in self.arguments.values()), *(const.value for const in self.constants)]
 
     @property
     def has_real_values(self) -> bool:

@@ -21,6 +21,7 @@ from jaxshrink.search import Ledger, Search
 T = TypeVar("T")
 # A checkpoint costs a plain run, so one is made only after this many times as long, and the floor.
 CHECKPOINT_RATIO, CHECKPOINT_FLOOR_SECONDS = 8, 8.0
+FURTHEST_BACK = 8  # offers
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Run:
     stablehlo: str | None = None
     confirmed: Confirmed | None = None
     _offered: Callable[[], Repro] | None = None
+    _earlier: list[Callable[[], Repro]] = field(default_factory=list)  # the offers since the last confirmed
     _left: str = ""
     _next_checkpoint: float = 0.0
     _confirming: threading.Lock = field(default_factory=threading.Lock)
@@ -62,7 +64,7 @@ class Run:
             self.progress.say(line)
 
     def doing(self, activity: str) -> None:
-        self.ledger.current = activity
+        self.ledger.begin(activity)
         self.show_progress()
 
     def show_progress(self) -> None:
@@ -114,6 +116,7 @@ class Run:
     def offer(self, repro: Callable[[], Repro]) -> None:
         """Name the best candidate so far. It is built, confirmed and saved from time to time."""
         self._offered = repro
+        self._earlier = [*self._earlier[-FURTHEST_BACK:], repro]
         self._next_checkpoint = self._next_checkpoint or time.monotonic() + self._checkpoint_interval(0)
         self.show_progress()
 
@@ -132,16 +135,27 @@ class Run:
             outcome = self.oracle.confirm(file)
             self._next_checkpoint = time.monotonic() + self._checkpoint_interval(time.monotonic() - started)
             if outcome:
-                self.confirmed = Confirmed(repro, file, outcome)
+                self.confirmed, self._earlier = Confirmed(repro, file, outcome), [offered]
                 self.save("running", "The run is still going, or was killed. Continue it with --resume.")
             return outcome is not None
 
     def doubt_the_oracle(self) -> bool:
         """The last offer failed in a worker but not plainly. Say whether another search can do better."""
         repro = self._offered() if self._offered else None
-        if repro is None or (self.options.private and repro.real_values):
+        if repro is None or (self.options.private and repro.real_values) or self.result.kind == "hang":
             return False
         return self.oracle.turns_out_flaky(repro.source) or self.oracle.isolate()
+
+    def fall_back(self) -> bool:
+        """The last offer does not fail plainly. Confirm one from before it, in growing steps back."""
+        earlier, self._earlier = self._earlier, []
+        self.record(what_matters=[])
+        self.stablehlo = None
+        for steps in (steps for steps in (1, 2, 4, FURTHEST_BACK) if steps < len(earlier)):
+            self._offered = earlier[-1 - steps]
+            if self.confirm_offer():
+                return True
+        return False
 
     def save(self, status: Status, message: str) -> Result:
         """Write the result, with the last confirmed repro."""
@@ -158,6 +172,7 @@ class Run:
         return result
 
     def _result(self, status: Status, message: str) -> Result:
+        self.ledger.begin(self.ledger.current)
         stats = {
             name: {**asdict(s), "seconds": round(s.seconds, 2)} for name, s in list(self.ledger.stats.items())
         }

@@ -34,6 +34,13 @@ class Ledger:
     current: str = "observe"
     stats: dict[str, PassStats] = field(default_factory=lambda: defaultdict(PassStats))
     faults: list[str] = field(default_factory=list)
+    _since: float = field(default_factory=time.monotonic)
+
+    def begin(self, name: str) -> None:
+        """Book the time since the last call, and go on under another name."""
+        since, self._since = self._since, time.monotonic()
+        self.stats[self.current].seconds += self._since - since
+        self.current = name
 
     def count_check(self) -> None:
         """Called by whoever really runs a candidate, so that cached verdicts do not count."""
@@ -50,6 +57,11 @@ def in_chunks(
 def one_at_a_time(apply: Callable[[T, E], T | None]) -> Callable[[Callable[[T], Iterable[E]]], Pass[T]]:
     """Make a pass of a function that lists edits, the most promising first."""
     return lambda edits: Pass(edits.__name__, lambda search: search.sweep(edits, apply))
+
+
+def singly(apply: Callable[[T, Sequence[E]], T | None]) -> Callable[[T, E], T | None]:
+    """For edits that could be made together, but are alternatives to each other."""
+    return lambda subject, edit: apply(subject, [edit])
 
 
 class Search(Generic[T]):
@@ -79,8 +91,8 @@ class Search(Generic[T]):
 
     def run(self, step: Pass[T]) -> bool:
         """Run one pass, and say whether it made progress. A pass that raises is logged and skipped."""
-        before, started = self.best, time.monotonic()
-        self.ledger.current = step.name
+        before = self.best
+        self.ledger.begin(step.name)
         try:
             step.run(self)
         except (JaxshrinkError, OSError):
@@ -91,8 +103,6 @@ class Search(Generic[T]):
             fault = f"{step.name}: {type(error).__name__}: {error}"
             if fault not in self.ledger.faults:
                 self.ledger.faults.append(fault)
-        finally:
-            self.ledger.stats[step.name].seconds += time.monotonic() - started
         return self.best is not before
 
     def run_until_stable(self, passes: Sequence[Pass[T]]) -> None:

@@ -86,8 +86,7 @@ def test_one_scripts_memory_use_does_not_stop_the_others(tmp_path):
 def test_an_interrupt_keeps_the_finished_items_and_leaves_no_process(tmp_path):
     marker = tmp_path / "started"
     (tmp_path / "a_broken.py").write_text("def (\n")
-    settled = "time.sleep(1)"  # descendants are looked for twice a second
-    slow = f"import time\n{settled}\nopen({str(marker)!r}, 'w')\ntime.sleep(600)\n"
+    slow = f"import time\nopen({str(marker)!r}, 'w')\ntime.sleep(600)\n"
     (tmp_path / "b_slow.py").write_text(slow)
     options = ("--out", tmp_path / "out", "--jobs", "1", "--python", sys.executable)
     with psutil.Popen([sys.executable, "-m", "jaxshrink", "batch", tmp_path, *options]) as batch:

@@ -24,8 +24,7 @@ def reduce(run: Run, seen: Observation) -> None:
     _note_what_was_found(run, seen, guilty)
 
     def repro(program: Program) -> Repro:
-        source = bench.source(program)
-        return as_repro(program, source, ())
+        return as_repro(program, bench.source(program), run.runner.machine.python)
 
     def left(program: Program) -> str:
         return f"{program.equation_count:,} equations"

@@ -11,9 +11,9 @@ from jaxshrink.emit import Ending, Unprintable, emit
 from jaxshrink.failure import Phase
 from jaxshrink.graph.loops import surely_ends
 from jaxshrink.oracle import Runner, Source
-from jaxshrink.program import ZEROS, Assertion, Atom, Data, Fill, Program, Style, Type, Value, Var
+from jaxshrink.program import ZEROS, Assertion, Data, Fill, Program, Style, Type, Value
 from jaxshrink.program.decode import decode_type, decode_value
-from jaxshrink.program.edits import retype
+from jaxshrink.program.edits import settled
 from jaxshrink.report import count_tokens
 from jaxshrink.run import Run
 from jaxshrink.search import Pass, Search
@@ -56,17 +56,7 @@ class Bench:
         return None
 
     def settle(self, program: Program) -> Program | None:
-        """Let JAX infer the types that an edit has changed."""
-        if not program.stale:
-            return program
-        if (answer := self.ask("types", program, Ending.NOTE)) is None:
-            return None
-        types = {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
-
-        def type_of(atom: Atom) -> Type:
-            return types.get(atom.id, atom.type) if isinstance(atom, Var) else atom.type
-
-        return replace(retype(program, type_of), stale=False)
+        return settled(program, self._types)
 
     def fails(self, program: Program) -> Program | None:
         """The program, if it shows the failure and would end once that is fixed."""
@@ -137,6 +127,10 @@ class Bench:
 
     def ends(self, program: Program) -> bool:
         return bool(program.context.lower_for or surely_ends(program) or self.ask("ends", program))
+
+    def _types(self, program: Program) -> dict[int, Type] | None:
+        answer = self.ask("types", program, Ending.NOTE)
+        return answer and {number: decode_type(answer["types"][i]) for number, i in answer["variables"]}
 
     def _job(self, runner: Runner, job: str, source: Source, **options: Any) -> Any:
         return runner.run(source, max(JOB_SECONDS, self.run.oracle.seconds), job=job, **options).value

@@ -1,7 +1,9 @@
 """A Program as the run's result: its size, and where its operations came from."""
 
 import re
+from pathlib import Path
 
+from jaxshrink.environments import pins_of
 from jaxshrink.oracle import Source
 from jaxshrink.program import Origin, Program
 from jaxshrink.report import Place, Size
@@ -14,13 +16,14 @@ def size_of(program: Program) -> Size:
     return Size(program.equation_count, program.largest_array)
 
 
-def as_repro(program: Program, source: Source, requirements: tuple[str, ...]) -> Repro:
+def as_repro(program: Program, source: Source, python: Path) -> Repro:
+    imported = set(re.findall(r"^import (\w+)", source.text, re.MULTILINE)) - {"jax", "numpy", "os", "sys"}
     equations = [equation for equation in program.equations if equation.primitive != "jit"]
     return Repro(
         source,
         "graph",
         size_of(program),
-        requirements,
+        pins_of(python, imported),
         primitives=sorted(equation.primitive for equation in equations),
         origins=[place_of(equation.primitive, equation.origin) for equation in equations],
         real_values=program.has_real_values,

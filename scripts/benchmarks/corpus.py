@@ -1,0 +1,57 @@
+"""One plain run and one run of jaxshrink, for a case of the corpus."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomllib
+
+from benchmarks.watch import shrink, watch
+from jaxshrink.environments import Header, build
+
+CASES = Path(__file__).parents[2] / "corpus" / "cases"
+HANG_SECONDS = 10  # a plain run of a hang is stopped here
+
+
+@dataclass
+class Case:
+    folder: Path
+    spec: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def python(self) -> Path:
+        return interpreter(self.spec)
+
+    @property
+    def env(self) -> dict[str, str]:
+        own = dict(self.spec.get("env", {}))
+        if "PYTHONPATH" in own:
+            own["PYTHONPATH"] = str((self.folder / own["PYTHONPATH"]).resolve())
+        return {**os.environ, "JAX_PLATFORMS": "cpu", "PYTHONDONTWRITEBYTECODE": "1", **own}
+
+
+def interpreter(pins: dict[str, Any]) -> Path:
+    return build(Header(f"=={pins['python']}.*", tuple(pins["requirements"])))
+
+
+def cases() -> list[Case]:
+    return [Case(path.parent, tomllib.loads(path.read_text())) for path in sorted(CASES.glob("*/case.toml"))]
+
+
+def measure(case: Case, jobs: int) -> dict[str, Any]:
+    limit = HANG_SECONDS if case.spec["kind"] == "hang" else 600
+    watch([case.python, "-c", "import jax"], case.folder, case.env)  # so that neither run reads a cold disk
+    plain = watch([case.python, "failing.py"], case.folder, case.env, seconds=limit)
+    seen, result = shrink(case.folder, case.python, case.env, jobs, case.spec.get("options", []))
+    return {
+        "plain": round(plain.seconds, 1),
+        "seconds": round(seen.seconds, 1),
+        **{key: result[key] for key in ("status", "route", "checks", "before", "after")},
+        "smallest": case.spec["smallest"],
+        "trace": [(0, result["before"]["tokens"]), *seen.trace],
+    }

@@ -1,0 +1,69 @@
+"""Shrink Ray on a case of the corpus, with a test that accepts only the case's own bug."""
+
+import shlex
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.corpus import HANG_SECONDS, Case, interpreter
+from benchmarks.watch import watch
+from jaxshrink.environments import Header, build
+
+# Later releases download a grammar and a language model.
+SHRINK_RAY = Header(">=3.12", ("shrinkray==26.7.3.1",))
+SECONDS = 300
+# A candidate fails as the case does, and passes where the case passes.
+TEST = """\
+import os, re, subprocess, sys
+open({log!r}, "a").write("x")
+def run(python, **changes):
+    env = {{**os.environ, "PYTHONPATH": {path!r}, **changes}}
+    try:
+        return subprocess.run([python, "failing.py"], env=env, capture_output=True, timeout={limit})
+    except subprocess.TimeoutExpired:
+        return None
+ran, status, fixed = run({python!r}), {status!r}, {fixed!r}
+if {hangs}:
+    shows = ran is None
+else:
+    shows = ran and ran.returncode == status and re.search({match!r}, ran.stderr.decode(errors="replace"))
+sys.exit(not (shows and (not fixed or (ran := run(fixed, STANDIN="")) and ran.returncode == 0)))
+"""
+
+
+def can_test(case: Case) -> bool:
+    """A failing assertion is a correct test only if there is a release on which it must hold."""
+    return case.spec["kind"] not in ("nan", "wrong-result", "hang") or "fixed" in case.spec
+
+
+def measure(case: Case, jobs: int) -> dict[str, Any]:
+    spec, env = case.spec, case.env
+    fixed = case.python if "STANDIN" in env else interpreter(spec["fixed"]) if "fixed" in spec else ""
+    with tempfile.TemporaryDirectory() as scratch:
+        work, log, test = Path(scratch, "work"), Path(scratch, "checks"), Path(scratch, "test.sh")
+        shutil.copytree(case.folder, work)
+        text = TEST.format(
+            log=str(log),
+            path=":".join(filter(None, [str(case.folder), env.get("PYTHONPATH")])),
+            python=str(case.python),
+            fixed=str(fixed),
+            status=-signal.Signals[spec["signal"]] if "signal" in spec else 1,
+            match=spec["match"],
+            hangs=spec["kind"] == "hang",
+            limit=HANG_SECONDS if spec["kind"] == "hang" else 60,
+        )
+        test.write_text(f"#!/bin/sh\nexec {shlex.join([sys.executable, '-S', '-c', text])}\n")
+        test.chmod(0o755)
+        options = ["--parallelism", str(jobs), "--ui", "basic", "--no-history", "--input-type", "basename"]
+        command = [build(SHRINK_RAY).with_name("shrinkray"), *options, test, "failing.py"]
+        seen = watch(command, work, env, reduced=work / "failing.py", seconds=SECONDS)
+        checks = len(log.read_text())
+    return {
+        "seconds": round(seen.seconds),
+        "checks": checks,
+        "tokens": seen.trace[-1][1],
+        "trace": seen.trace,
+    }

@@ -1,0 +1,102 @@
+"""Run the real command on files in a folder of their own, as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+CASES = ROOT / "corpus" / "cases"
+STANDINS = os.pathsep.join(map(str, [ROOT / "corpus" / "standins", ROOT / "tests" / "standins"]))
+IMPORTS = "import jax\nimport jax.numpy as jnp\nimport numpy as np\nfrom jax import lax\n"
+# No release of JAX has a QR of bfloat16 on a CPU.
+REAL_BUG = """
+def secret_model(weights, x):
+    hidden = jnp.tanh(x @ weights) * 0.731
+    return jnp.linalg.qr(hidden.astype(jnp.bfloat16))[0].sum()
+
+jax.jit(secret_model)(jnp.ones((6, 5)), jnp.ones((7, 6)))
+"""
+
+
+@dataclass
+class Ran:
+    status: int
+    stdout: str
+    stderr: str
+    out: Path
+
+    @property
+    def result(self):
+        return json.loads((self.out / "result.json").read_text())
+
+    @property
+    def code(self):
+        """The repro without its header."""
+        assert self.status == 0, self.stderr
+        return "".join(line for line in self.stdout.splitlines(keepends=True) if not line.startswith("#"))
+
+    @property
+    def report(self):
+        return (self.out / "report.md").read_text()
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder, self.temporary = folder / "project", folder / "temporary"
+        self.folder.mkdir()
+        self.temporary.mkdir()
+        self.out = self.folder / "jaxshrink-out"
+        self.env = {
+            **os.environ,
+            "JAXSHRINK_STRICT": "1",
+            "JAX_PLATFORMS": "cpu",
+            "TMPDIR": str(self.temporary),
+        }
+
+    def write(self, text, name="failing.py", imports=IMPORTS):
+        (self.folder / name).write_text(imports + textwrap.dedent(text))
+        return self
+
+    def plant(self, *ops, **fault):
+        """Put a stand-in for a faulty backend in front of the CPU's compiler."""
+        self.env |= {"PYTHONPATH": STANDINS, "PLANTED": json.dumps({"ops": ops, **fault})}
+        return self
+
+    def start(self, *options, script="failing.py", python=sys.executable, jobs=1):
+        command = [sys.executable, "-P" if sys.version_info >= (3, 11) else "-s", "-m", "jaxshrink", script]
+        command += ["--jobs", jobs, *(["--python", python] if python else []), *options]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=self.env, text=True, **pipes)
+
+    def finish(self, process):
+        stdout, stderr = process.communicate(timeout=600)
+        assert "Traceback" not in stderr, stderr
+        return Ran(process.returncode, stdout, stderr, self.out)
+
+    def shrink(self, *options, **how):
+        return self.finish(self.start(*options, **how))
+
+    def run_repro(self, python=sys.executable, **variables):
+        env = {name: value for name, value in {**self.env, **variables}.items() if value is not None}
+        return subprocess.run([python, "repro.py"], cwd=self.out, env=env, capture_output=True, text=True)
+
+    def leftovers(self):
+        """The processes and temporary files of this project's runs."""
+        processes = psutil.process_iter(["environ", "cmdline", "status"])
+        alive = [p.info for p in processes if p.info["status"] != psutil.STATUS_ZOMBIE]
+        ours = [p["cmdline"] for p in alive if (p["environ"] or {}).get("TMPDIR") == str(self.temporary)]
+        return [*ours, *self.temporary.iterdir()]
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)

@@ -1,0 +1,38 @@
+"""Bugs of old releases from the corpus, each in an environment built from its header."""
+
+import os
+import subprocess
+
+import pytest
+from harness import CASES
+from uv import find_uv_bin
+
+
+def shrink_case(project, name):
+    return project.shrink(script=CASES / name / "failing.py", python=None, jobs=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "needs"),
+    [
+        ("while-dead-inner-loop", "crash", ["scan", "while"]),
+        ("partial-auto-shard-map-scan", "crash", ["scan", "shard_map"]),
+        ("exp-of-nan-constant", "wrong-result", ["exp", "mul"]),
+    ],
+)
+def test_a_real_bug_keeps_at_most_one_equation_more_than_it_needs(project, name, kind, needs):
+    ran = shrink_case(project, name)
+    assert ran.status == 0, ran.stderr
+    assert ran.result["kind"] == kind and set(needs) <= set(ran.result["primitives"])
+    assert ran.result["after"]["equations"] <= len(needs) + 1
+    assert project.run_repro().returncode == 0  # the newest JAX has the fix
+
+
+def test_uv_runs_the_repro_of_an_old_jax_from_its_header(project):
+    ran = shrink_case(project, "sort-seventeen-operands")
+    assert "jax==0.4.33" in ran.stdout and ran.result["primitives"] == ["sort"]
+    # Where uv cannot download a Python, it must find the one that jaxshrink found.
+    base = os.path.dirname(os.path.realpath(ran.result["environment"]["interpreter"]))
+    env = {**project.env, "PATH": os.pathsep.join([base, os.environ["PATH"]])}
+    done = subprocess.run([find_uv_bin(), "run", "repro.py"], cwd=project.out, env=env, capture_output=True)
+    assert b"Unsupported number of sorted inputs" in done.stderr

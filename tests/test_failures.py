@@ -1,0 +1,47 @@
+import pytest
+
+from jaxshrink.failure import crashed, fingerprint, from_output, raised
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (
+            "INTERNAL: Unsupported inputs: 17",
+            "FAILED_PRECONDITION: Buffer Definition Event: Unsupported inputs: 30",
+        ),
+        (
+            "/a/m.py:3:1: error: cannot lower 'erf' of tensor<4x8xf32>",
+            "r.py:9:0: error: cannot lower 'erf' of tensor<f32>",
+        ),
+        ("bad shape f32[8,3]{1,0} at 0x7f00ab12", "bad shape f32[] at 0x55aa0010"),
+        (
+            "F1225 21:01:22.03 14841 x.cc:407] Check failed: a == b",
+            "F0101 01:00:00.50 77 x.cc:407] Check failed: a == b",
+        ),
+    ],
+)
+def test_what_drifts_while_shrinking_is_the_same_failure(first, second):
+    assert fingerprint(first) == fingerprint(second)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("error: failed to legalize operation 'mhlo.erf'", "error: failed to legalize operation 'mhlo.fft'"),
+        ("a.cc:1] Check failed: x.IsManual()", "a.cc:1] Check failed: x.IsTiled()"),
+        ("Unsupported dtype bfloat16", "Unsupported dtype float16"),
+    ],
+)
+def test_what_names_the_bug_makes_another_failure(first, second):
+    assert fingerprint(first) != fingerprint(second)
+
+
+def test_bare_assertions_differ_by_the_function_that_raised():
+    first, second = (raised("lower", "AssertionError", "", f"jax.m:{name}") for name in ("f", "g"))
+    assert first.same_as(first) and not first.same_as(second)
+
+
+def test_silent_crashes_differ_by_phase_but_match_a_plain_run():
+    assert not crashed("compile", 11, "").same_as(crashed("run", 11, ""))
+    assert crashed("compile", 11, "").same_as(from_output(-11, "some log line"))

@@ -1,0 +1,44 @@
+import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+
+from jaxshrink.search import Pass, Search, in_chunks, shrink_sizes
+
+
+@in_chunks(lambda items, gone: tuple(item for item in items if item not in gone))
+def remove(items):
+    return items
+
+
+@seed(0)
+@settings(max_examples=30, database=None, deadline=None)
+@given(st.sets(st.integers(0, 99), max_size=5), st.integers(1, 3))
+def test_halving_ends_at_just_the_items_that_are_needed(needed, jobs):
+    search = Search(tuple(range(100)), key=len, fails=lambda t: t if needed <= set(t) else None, jobs=jobs)
+    search.run_until_stable([remove])
+    assert set(search.best) == needed
+
+
+def test_a_pass_that_raises_is_logged_and_skipped_but_fatal_in_tests(monkeypatch):
+    faulty = Pass("faulty", lambda search: 1 / 0)
+    search = Search((1, 2), key=len, fails=lambda t: t if 2 in t else None)
+    monkeypatch.delenv("JAXSHRINK_STRICT", raising=False)
+    search.run_until_stable([faulty, remove])
+    assert search.best == (2,) and search.ledger.faults == ["faulty: ZeroDivisionError: division by zero"]
+    monkeypatch.setenv("JAXSHRINK_STRICT", "1")
+    with pytest.raises(ZeroDivisionError):
+        search.run(faulty)
+
+
+@pytest.mark.parametrize(
+    ("fails", "smallest"),
+    [
+        (lambda s: s[0] > 100, (101, 1)),
+        (lambda s: s[0] == s[1] > 2, (3, 3)),
+        (lambda s: s[1] % 8 == 0, (1, 8)),
+    ],
+)
+def test_sizes_shrink_to_thresholds_equalities_and_multiples(fails, smallest, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert shrink_sizes((512, 512), fails) == smallest
+    assert not list(tmp_path.iterdir())
