@@ -15,11 +15,11 @@ ROOT = Path(__file__).parents[1]
 CASES = ROOT / "corpus" / "cases"
 STANDINS = os.pathsep.join(map(str, [ROOT / "corpus" / "standins", ROOT / "tests" / "standins"]))
 IMPORTS = "import jax\nimport jax.numpy as jnp\nimport numpy as np\nfrom jax import lax\n"
-# No release of JAX has a QR of bfloat16 on a CPU.
+# A CPU has no TensorFloat-32, and JAX finds that out when it lowers the product.
 REAL_BUG = """
 def secret_model(weights, x):
     hidden = jnp.tanh(x @ weights) * 0.731
-    return jnp.linalg.qr(hidden.astype(jnp.bfloat16))[0].sum()
+    return jnp.dot(hidden, hidden.T, precision="TF32_TF32_F32").sum()
 
 jax.jit(secret_model)(jnp.ones((6, 5)), jnp.ones((7, 6)))
 """

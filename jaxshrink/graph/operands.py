@@ -51,13 +51,11 @@ def drop_operands(program: Program) -> Iterator[tuple[Equation, int]]:
         yield from ((equation, position) for position in range(len(equation.operands)))
 
 
-def _reset(program: Program, edit: tuple[Equation, dict[str, Any]]) -> Program:
+def with_defaults(program: Program, edit: tuple[Equation, dict[str, Any]]) -> Program:
     return replace(changed(program, {edit[0].id: edit[1]}), stale=True)
 
 
-@one_at_a_time(_reset)
-def reset_parameters(program: Program) -> Iterator[tuple[Equation, dict[str, Any]]]:
-    """Give a parameter its default."""
+def defaults_of(program: Program) -> Iterator[tuple[Equation, dict[str, Any]]]:
     for equation in program.equations:
         params = equation.params
         for name in sorted(params.keys() & DEFAULTS.keys()):
@@ -71,3 +69,9 @@ def reset_parameters(program: Program) -> Iterator[tuple[Equation, dict[str, Any
                 if any(amounts):
                     none = (0,) * len(amounts)
                     yield equation, {name: (*params[name][:axis], none, *params[name][axis + 1 :])}
+
+
+@one_at_a_time(with_defaults)
+def reset_parameters(program: Program) -> Iterator[tuple[Equation, dict[str, Any]]]:
+    """Give a parameter its default."""
+    return defaults_of(program)

@@ -9,7 +9,7 @@ from benchmarks.corpus import cases
 from benchmarks.watch import shrink, watch
 
 IMPORTS = "import jax\nimport jax.numpy as jnp\nimport numpy as np\n"
-FAILURE = "jnp.linalg.qr(jnp.ones((2, 2), jnp.bfloat16))\n"
+FAILURE = "jnp.dot(jnp.ones(2), jnp.ones(2), precision='TF32_TF32_F32')\n"
 LOOP = """
 step = jax.jit(lambda w, x: w - 0.01 * jax.grad(lambda w: (jnp.tanh(x @ w) ** 2).mean())(w))
 w, x = jnp.ones((64, 64)), jnp.ones((32, 64))

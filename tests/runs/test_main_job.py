@@ -14,15 +14,15 @@ def test_a_real_lowering_error_becomes_one_operation_and_a_report(project):
     ran = project.write(REAL_BUG).shrink("--stats")
     result = ran.result
     assert ran.stdout == (project.out / "repro.py").read_text()
-    assert "lax.linalg.qr(" in ran.code and len(ran.code.splitlines()) <= 5
+    assert "lax.dot" in ran.code and len(ran.code.splitlines()) <= 8
     assert (result["format"], result["status"], result["kind"]) == (1, "reduced", "lowering-error")
     assert result["before"]["equations"] > result["after"]["equations"] == 1
-    assert [(place["operation"], place["line"]) for place in result["origins"]] == [("qr", 8)]
-    assert "qr: failing.py:8" in ran.stderr and "remove equations" in ran.stderr
-    assert "passes with float32 in place of bfloat16" in ran.report
+    assert [(place["operation"], place["line"]) for place in result["origins"]] == [("dot_general", 8)]
+    assert "dot_general: failing.py:8" in ran.stderr and "remove equations" in ran.stderr
+    assert "passes with the default `precision` of `dot_general`" in ran.report
     for private in ("secret_model", "0.731", "failing.py", str(project.folder), f"/{getpass.getuser()}/"):
         assert private not in ran.report
-    assert "bfloat16" in project.run_repro().stderr
+    assert "not supported by dot_general" in project.run_repro().stderr
     assert sorted(path.name for path in project.folder.iterdir()) == ["failing.py", "jaxshrink-out"]
 
 
@@ -36,7 +36,7 @@ def test_the_python_function_gives_the_same_repro_each_time(project, monkeypatch
 def test_finds_the_error_that_a_library_replaced_and_not_the_one_it_survived(project):
     project.plant("sine").write("""
         try:
-            jnp.linalg.qr(jnp.ones((2, 2), jnp.bfloat16))
+            jnp.dot(jnp.ones(2), jnp.ones(2), precision='TF32_TF32_F32')
         except Exception:
             pass
         try:

@@ -101,9 +101,9 @@ def test_a_script_that_passes_once_is_tried_again(project):
         if not os.path.exists("ran"):
             open("ran", "w")
         else:
-            jnp.linalg.qr(jnp.ones((2, 2), jnp.bfloat16))
+            jnp.dot(jnp.ones(2), jnp.ones(2), precision='TF32_TF32_F32')
     """)
-    assert project.shrink().result["primitives"] == ["qr"]
+    assert project.shrink().result["primitives"] == ["dot_general"]
 
 
 def test_check_decides_what_fails(project):

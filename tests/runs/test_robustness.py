@@ -123,11 +123,11 @@ def test_an_unruly_program_is_reduced_like_any_other(project):
         os.chdir("/")
         time.sleep(1)
         try:
-            jnp.linalg.qr(jnp.ones((3, 3), jnp.bfloat16) * 2)
+            jnp.dot(jnp.ones(2), jnp.ones(2), precision='TF32_TF32_F32')
         finally:
             os._exit(7)
     """)
-    assert project.shrink().result["primitives"] == ["qr"]
+    assert project.shrink().result["primitives"] == ["dot_general"]
     eventually(lambda: not project.leftovers(), 10)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from jaxshrink.emit import Unprintable
 from jaxshrink.graph.context import settings_of, without_settings
 from jaxshrink.graph.dtypes import NARROWER, plainer_dtypes, with_dtypes
+from jaxshrink.graph.operands import defaults_of, with_defaults
 from jaxshrink.graph.sizes import free_sizes, with_sizes
 from jaxshrink.oracle import Source
 from jaxshrink.program import Program, Style
@@ -57,6 +58,12 @@ def _variants(bench: Bench, program: Program) -> Iterator[tuple[str, Program | N
         changes = ", ".join(f"with {new} in place of {old}" for old, new in dtypes.items())
         if not dtypes.keys() & {"bool", "int32"}:
             yield "in 32 bits" if dtypes is NARROWER else changes, with_dtypes(program, dtypes)
+    for equation, default in defaults_of(program):
+        if (name := next(iter(default))) != "check":
+            yield (
+                f"with the default `{name}` of `{equation.primitive}`",
+                with_defaults(program, (equation, default)),
+            )
     groups: dict[str, list[tuple[str, object]]] = {}
     for setting in settings_of(program):
         name = SETTINGS.get(setting[0]) or f"`{setting[1][0]}={setting[1][1]}`"
