@@ -22,14 +22,13 @@ class SameFailure:
     target: Failure
     match: str | None = None
     hang_after: float | None = None
-    step_seconds: float | None = None  # a candidate is stopped when one step takes longer
     others: dict[tuple[str, str], Failure] = field(default_factory=dict)  # met on the way
     _startup_seconds: float = 0.0
 
     def check(
         self, runner: Runner, source: Source, seconds: float, last_phase: Phase | None
     ) -> Outcome | None:
-        limit = self.hang_after * HANG_MARGIN if self.hang_after else self.step_seconds
+        limit = self.hang_after and self.hang_after * HANG_MARGIN
         outcome = runner.run(source, seconds + (limit or 0), last_phase=last_phase, hang_after=limit)
         failure = outcome.failure
         if failure and self.target.same_as(failure, self.match):

@@ -37,6 +37,7 @@ class Runner:
         self.isolation = Isolation.WARM
         # Fills a candidate's folder first, and says where in it the candidate runs.
         self.furnish: Callable[[Path], Path] = lambda folder: folder
+        self.execution_seconds = math.inf  # a candidate is stopped when one computation runs for longer
         self.jobs = jobs
         self._exclusive = False
         self._narrowing = threading.Lock()
@@ -110,7 +111,7 @@ class Runner:
             if worker.startup not in (None, source.startup):
                 worker.retire()
             worker.startup = source.startup
-            outcome = worker.ask({**request, "path": str(path)}, seconds, hang_after)
+            outcome = worker.ask({**request, "path": str(path)}, seconds, hang_after, self.execution_seconds)
             if self.isolation > Isolation.WARM or self._refused(outcome):
                 worker.retire()
         if self._refused(outcome):

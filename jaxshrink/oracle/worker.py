@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import signal
 import time
@@ -37,7 +38,13 @@ class Worker:
         self.startup: list[str] | None = None  # that of the sources which this worker has run
         self.alive = True
 
-    def ask(self, request: dict[str, Any], seconds: float, hang_after: float | None = None) -> Outcome:
+    def ask(
+        self,
+        request: dict[str, Any],
+        seconds: float,
+        hang_after: float | None = None,
+        execution_seconds: float = math.inf,
+    ) -> Outcome:
         self._send(request)
         reply = self._receive(lambda: None)
         started, worker = time.monotonic(), reply.get("worker")
@@ -48,9 +55,11 @@ class Worker:
             nonlocal limit, hung
             if limit or not worker:
                 return
-            if hang_after and (step := read_step(self._marker)) and step.seconds > hang_after:
+            step = read_step(self._marker)
+            is_endless = step and step.phase == "run" and step.seconds > execution_seconds
+            if hang_after and step and step.seconds > hang_after:
                 limit, hung = "time", step
-            elif time.monotonic() - started > seconds:
+            elif is_endless or time.monotonic() - started > seconds:
                 limit = "time"
             elif self._child.uses_more_than(self._machine.memory):
                 limit = "memory"

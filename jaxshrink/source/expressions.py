@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from jaxshrink.source.code import Code, Edit, many_at_once, one_by_one
-from jaxshrink.source.tree import Tree, dotted
+from jaxshrink.source.tree import Function, Tree, dotted
 
 # Flax, Equinox and Haiku wrap JAX's transformations under such names.
 _TRANSFORMATION = re.compile(r".*\.(?:filter_)?(?:value_and_)?(jit|grad|vmap|checkpoint|remat|eval_shape)")
@@ -45,7 +45,8 @@ def delete_items(code: Code) -> Iterator[Edit]:
             and [argument.keyword for argument in parent.args] == [None]
             and tree.is_imported(parent.func)
         )
-        if item not in failing and not is_required:
+        is_passed_on = isinstance(item, cst.Arg) and not item.keyword and _has_idle_callback(code, parent)
+        if item not in failing and not is_required and not is_passed_on:
             yield Edit({item: ""}, upstream=True)
 
 
@@ -97,6 +98,14 @@ def _parts(tree: Tree, node: cst.CSTNode, depth: int) -> Iterator[cst.CSTNode]:
         if child in tree.expressions:
             yield child
         yield from _parts(tree, child, depth - (child in tree.expressions))
+
+
+def _has_idle_callback(code: Code, call: cst.CSTNode) -> bool:
+    """Whether a call is given a function that has not run yet, and so could not object to its arguments."""
+    tree = code.tree
+    given = [argument.value for argument in getattr(call, "args", ())]
+    named = [tree.parent[s] for g in given if isinstance(g, cst.Name) for s in tree.stores[tree.variable(g)]]
+    return any(isinstance(f, Function) and code.recording.was_never_called(f) for f in [*given, *named])
 
 
 def _is_callee(tree: Tree, node: cst.CSTNode) -> bool:

@@ -26,11 +26,13 @@ class Extraction:
     lines: list[str] = field(default_factory=list)  # the local definitions that it needs
     imports: list[str] = field(default_factory=list)
     _known: dict[Variable, str] = field(default_factory=dict)
+    _functions: set[cst.CSTNode] = field(default_factory=set)  # lifted too, so their calls must stay
     _inner: set[str] = field(default_factory=set)  # names that would hide a parameter
 
     def lift(self, root: cst.CSTNode) -> str:
         tree = self.code.tree
         outside = set(tree.reads(root))
+        self._functions.update(tree.walk((cst.FunctionDef, cst.Lambda), root))
         self._inner.update(name.value for name in tree.walk(cst.Name, root) if name in tree.expressions)
         self._inner -= {name.value for name in outside}
         if isinstance(root, cst.Name):
@@ -69,7 +71,8 @@ class Extraction:
             return self._within(node, outside)
         is_constant = outside.issuperset(tree.reads(node))  # and no function of an inner parameter
         is_attribute = isinstance(node, cst.Attribute)
-        if is_constant and value.template and (self.operands or is_attribute):
+        is_operand = self.operands and self._functions.isdisjoint(tree.ancestors(node))
+        if is_constant and value.template and (is_operand or is_attribute):
             return {node: self.fill(value)}
         if is_constant and is_attribute and (maker := self._maker(value)):
             return {node: self.lift(maker)}

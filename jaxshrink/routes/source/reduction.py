@@ -12,7 +12,7 @@ from jaxshrink import source
 from jaxshrink.diagnosis import aim_at
 from jaxshrink.environments import installed
 from jaxshrink.observe import Observation
-from jaxshrink.oracle import SameFailure, Source
+from jaxshrink.oracle import Source
 from jaxshrink.report import Size
 from jaxshrink.routes import Declined
 from jaxshrink.routes.source.files import Mirror
@@ -24,8 +24,8 @@ from jaxshrink.source import Code, Context
 # The instrumented run is slower than a plain one.
 FOLLOW_PATIENCE = 3
 ENDING_SECONDS = 4
-# Edits make loops endless. Before an error in tracing, no one step takes much longer than a whole check.
-STEP_SECONDS, STEP_PATIENCE = 2.0, 3
+# Edits make loops endless. Before an error in tracing, no computation runs much longer than a whole check.
+EXECUTION_SECONDS, EXECUTION_PATIENCE = 1.0, 3
 
 
 def reduce(run: Run, seen: Observation) -> None:
@@ -43,8 +43,9 @@ def reduce(run: Run, seen: Observation) -> None:
 
     def fails(code: Code) -> Code | None:
         outcome = run.oracle.fails(Source(code.text))
-        if outcome and run.result.kind == "trace-error" and isinstance(run.oracle.criterion, SameFailure):
-            run.oracle.criterion.step_seconds = max(STEP_SECONDS, STEP_PATIENCE * outcome.seconds)
+        if outcome and run.result.kind == "trace-error":
+            limit = max(EXECUTION_SECONDS, EXECUTION_PATIENCE * outcome.seconds)
+            run.runner.execution_seconds = min(limit, run.runner.execution_seconds)
         return code if outcome and keeps(code) else None
 
     repro = functools.partial(_repro, run, functools.cache(lambda: installed(run.runner.machine.python)))
