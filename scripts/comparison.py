@@ -24,7 +24,7 @@ from jaxshrink.probe.encode import Encoder
 from jaxshrink.probe.jobs import MOST_DATA, Types
 from jaxshrink.probe.release import describe
 from jaxshrink.program import Program, Style
-from jaxshrink.program.decode import decode_program
+from jaxshrink.program.decode import decode_program, decode_type
 from jaxshrink.program.edits import with_values
 from jaxshrink.program.values import value_of
 
@@ -147,21 +147,24 @@ def exact_difference(program: Program) -> str | None:
 
 
 def public_difference(recording: Recording) -> str | None:
-    """How the public form's numbers differ from the recorded ones, written plainly or in everyday style."""
-    program, seen = recording.program, []
-    hand_over(program, Types(0, ""), Ending.NOTE)
-    for styled in (program, replace(program, style=program.style | EVERYDAY)):
-        again = recaptured(styled)
-        if [a.type for a in again.main.outputs] != [a.type for a in program.main.outputs]:
-            return f"the types of the results differ in {styled.style}"
-        if recording.results is not None and (form := normal_form(again)) not in seen:
-            seen.append(form)
-            # A computation returns the new contents of its references last, and its caller gets none of them.
-            for position, (old, new) in enumerate(zip(recording.results, results_of(styled))):
-                if not _close(old, new):
-                    return (
-                        f"result {position} was {old.ravel()[:8]} and is {new.ravel()[:8]} in {styled.style}"
-                    )
+    """How the public form differs: in any variable's type, or, in everyday style, in its numbers."""
+    program = recording.program
+    answer = hand_over(program, Types(0, ""), Ending.NOTE)
+    types = {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
+    for var in program.main.definitions():
+        if types.get(var.id, var.type) != var.type:
+            return f"a variable of type {var.type} became {types[var.id]}"
+    everyday = replace(program, style=program.style | EVERYDAY)
+    if recording.results is None:
+        same = [a.type for a in recaptured(everyday).main.outputs] == [a.type for a in program.main.outputs]
+        return None if same else "the types of the results differ"
+    results = results_of(everyday)
+    if len(results) != len(program.main.outputs):
+        return f"{len(program.main.outputs)} results became {len(results)}"
+    # A computation returns the new contents of its references last, and its caller gets none of them.
+    for position, (old, new) in enumerate(zip(recording.results, results)):
+        if (old.shape, old.dtype) != (new.shape, new.dtype) or not _close(old, new):
+            return f"result {position} was {old.ravel()[:8]!r} and is {new.ravel()[:8]!r}"
     return None
 
 

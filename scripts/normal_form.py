@@ -1,7 +1,7 @@
 """A Program as lines of text that are equal when two programs are the same computation.
 
-Left out are names, calls without shardings, unused pure equations and inputs, carried values that never
-change, and weak types with the conversions that change nothing else. JAX may add or drop these itself.
+Left out are names, calls without shardings, unused pure equations and inputs, carried values that are dead or
+constant, and weak types with the conversions that change nothing else. JAX may add or drop these itself.
 """
 
 import zlib
@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from jaxshrink.program import Atom, Block, Const, Data, Equation, Program, Var
+import numpy as np
+
+from jaxshrink.program import Atom, Block, Const, Data, Equation, Fill, Program, Var
 from jaxshrink.program.edits import substitute
 
 T = TypeVar("T")
@@ -56,6 +58,11 @@ def _without_constant_carries(loop: Equation, aliases: dict[int, Atom]) -> Equat
     for i in gone:
         variables = [loop.results[i], *(block.inputs[i] for block in loop.blocks)]
         aliases.update({var.id: loop.operands[i] for var in variables})
+    return _without_carries(loop, gone)
+
+
+def _without_carries(loop: Equation, gone: list[int]) -> Equation:
+    body, count = loop.blocks[-1], loop.params.get("carries", len(loop.operands))
     blocks = [replace(block, inputs=_without(block.inputs, gone)) for block in loop.blocks]
     blocks[-1] = replace(blocks[-1], outputs=_without(body.outputs, gone))
     return replace(
@@ -72,7 +79,7 @@ def _without(items: tuple[T, ...], positions: list[int]) -> tuple[T, ...]:
 
 
 def _changes_only_weakness(equation: Equation) -> bool:
-    converts = equation.primitive == "convert_element_type"
+    converts = equation.primitive in ("convert_element_type", "broadcast_in_dim")
     return converts and equation.operands[0].type == equation.results[0].type
 
 
@@ -81,9 +88,21 @@ def _pruned(block: Block, live: set[int]) -> Block:
     kept = []
     for equation in reversed(block.equations):
         if equation.has_effect or not equation.results or any(var.id in live for var in equation.results):
+            if equation.primitive == "scan":
+                equation = _without_dead_carries(equation, live)
             live.update(atom.id for atom in equation.operands if isinstance(atom, Var))
             kept.append(replace(equation, blocks=tuple(_pruned(inner, live) for inner in equation.blocks)))
     return replace(block, equations=tuple(reversed(kept)))
+
+
+def _without_dead_carries(scan: Equation, live: set[int]) -> Equation:
+    (body,), count = scan.blocks, scan.params["carries"]
+    gone, before = [i for i in range(count) if scan.results[i].id not in live], None
+    while gone and gone != before:
+        needed: set[int] = set()
+        _pruned(replace(body, outputs=_without(body.outputs, gone)), needed)
+        gone, before = [i for i in gone if body.inputs[i].id not in needed], gone
+    return _without_carries(scan, gone)
 
 
 def _lines(block: Block, numbers: dict[int, int]) -> Iterator[str]:
@@ -91,6 +110,9 @@ def _lines(block: Block, numbers: dict[int, int]) -> Iterator[str]:
         if not isinstance(atom, Const):
             return f"%{numbers.setdefault(atom.id, len(numbers))}:{atom.type}"
         value = atom.value
+        if isinstance(value, Fill) and atom.type.is_float:  # a literal may have more digits than its type
+            wide = atom.type.dtype in ("float64", "complex128")
+            value = Fill(complex(value.scalar if wide else np.complex64(value.scalar)))
         return f"{zlib.crc32(value.array.tobytes()) if isinstance(value, Data) else value}:{atom.type}"
 
     yield f"block {' '.join(map(text, block.inputs))}"

@@ -4,6 +4,7 @@ python scripts/round_trip_one.py PROGRAM [ARGUMENT ...]
 """
 
 import contextlib
+import gc
 import json
 import os
 import re
@@ -46,6 +47,7 @@ def round_trips(path: str) -> list[dict[str, Any]]:
 
 
 if __name__ == "__main__":
+    gc.disable()  # tracing makes many objects and little garbage
     os.environ.update(XLA_FLAGS=XLA_FLAGS, JAX_PLATFORMS="cpu")
     sys.argv = sys.argv[1:]
     sys.path.append(os.path.dirname(os.path.abspath(sys.argv[0])))

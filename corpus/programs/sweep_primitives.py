@@ -291,14 +291,6 @@ def prefetched(order, x, out):
     out[...] = x[...] + order[0]
 
 
-def scoped(x, out):
-    def body(scratch):
-        scratch[...] = x[...] * 2
-        out[...] = scratch[...]
-
-    pl.run_scoped(body, tpu().VMEM((4, 4), jnp.float32))
-
-
 def tpu():
     return importlib.import_module("jax.experimental.pallas.tpu")
 
@@ -316,7 +308,6 @@ group("pallas",
     lambda a: pallas(prefetched, grid_spec=tpu().PrefetchScalarGridSpec(
         1, grid=(4,), in_specs=[spec((1, 4), lambda k, order: (order[k], 0))], out_specs=spec((1, 4), lambda k, order: (k, 0))))(a.i, a.m),
     lambda a: pallas(add, grid=(a.i[0],), in_specs=[half, half], out_specs=half)(a.m, a.m),
-    lambda a: pallas(scoped, grid=(1,))(a.m),
 )
 
 
@@ -325,11 +316,14 @@ def pallas_for_tpu():
     params = getattr(tpu(), "CompilerParams", None) or tpu().TPUCompilerParams
     block = spec((8, 128), lambda k: (k, 0))
 
-    def kernel(scale, x, out, scratch, semaphore):
+    def kernel(scale, x, out, semaphore):
+        pl.run_scoped(lambda scratch: body(scale, x, out, scratch, semaphore), tpu().VMEM((8, 128), jnp.float32))
+
+    def body(scale, x, out, scratch, semaphore):
         tpu().async_copy(x, scratch, semaphore).wait()
         out[...] = tpu().roll(scratch[...], 1, 1) * scale[0] + x[pl.ds(pl.multiple_of(pl.program_id(0) * 0, 8), 8), :]
 
     call = pl.pallas_call(kernel, S((16, 128), jnp.float32), grid=(2,), in_specs=[pl.BlockSpec(memory_space=tpu().SMEM), block],
-                          out_specs=block, scratch_shapes=[tpu().VMEM((8, 128), jnp.float32), tpu().SemaphoreType.DMA],
+                          out_specs=block, scratch_shapes=[tpu().SemaphoreType.DMA],
                           compiler_params=params(dimension_semantics=("parallel",)))
     jax.jit(call).trace(v, np.ones((16, 128), np.float32)).lower(lowering_platforms=("tpu",))

@@ -183,7 +183,11 @@ def _product_options(at: Site, params: dict[str, Any]) -> dict[str, Any]:
 def _(at: Site, x: Expr, y: Expr, *, dimension_numbers: Any, **params: Any) -> Expr:
     options = _product_options(at, params)
     ranks = [len(atom.type.shape) for atom in at.equation.operands]
-    if dimension_numbers == (((ranks[0] - 1,), (0,)), ((), ())) and max(ranks) <= 2:
+    if (
+        dimension_numbers == (((ranks[0] - 1,), (0,)), ((), ()))
+        and max(ranks) <= 2
+        and "out_sharding" not in options
+    ):
         if at.wants(Style.OPERATORS) and not options and isinstance(at.equation.operands[0], Var):
             return binary(x, "@", y)
         return at.release.call("lax.dot", x, y, **options)

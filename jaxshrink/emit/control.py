@@ -20,12 +20,13 @@ def _(at: Site, *operands: Expr, **shardings: tuple[Any, ...]) -> Expr:
 
 
 @prints("remat2", "checkpoint")
-def _(at: Site, *operands: Expr, prevent_cse: Any, **_: Any) -> Expr:
+def _(at: Site, *operands: Expr, **_: Any) -> Expr:
     """The recomputation in a gradient: a call behind a barrier."""
-    only_if(prevent_cse is True and operands)
-    (block,), kept = at.equation.blocks, at.release.call("lax.optimization_barrier", operands)
+    (block,) = at.equation.blocks
     function = at.printer.function("again", block, block.inputs, pack(block.outputs))
-    return function(starred(kept))
+    if operands and at.release.has("lax.optimization_barrier"):
+        return function(starred(call("lax.optimization_barrier", operands)))
+    return call("jax.checkpoint", function)(*operands)
 
 
 @prints("composite")

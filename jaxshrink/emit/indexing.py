@@ -56,7 +56,8 @@ def _(at: Site, *operands: Expr, **sizes: Any) -> Expr:
     """The public functions wrap a negative index around, where the primitives clamp it."""
     function, first = f"lax.{at.equation.primitive}", 1 if sizes else 2
     never_negative = all(_known(i) or i.type.dtype.startswith("uint") for i in at.equation.operands[first:])
-    wrapping = {} if never_negative else {"allow_negative_indices": False}
+    can_clamp = at.release.has(function, "allow_negative_indices")
+    wrapping = {"allow_negative_indices": False} if can_clamp and not never_negative else {}
     return at.release.call(function, *operands[:first], operands[first:], **sizes, **wrapping)
 
 

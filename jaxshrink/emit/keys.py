@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxshrink.emit.expr import Expr, call, dtype, function_of, key_call, name
+from jaxshrink.emit.expr import Expr, call, dtype, expr, function_of, key_call, name
 from jaxshrink.emit.rules import Site, only_if, prints
 
 
@@ -65,3 +65,13 @@ def _(at: Site, key: Expr, data: Expr) -> Expr:
     for _ in max(shapes):
         mapped = call("jax.vmap", mapped, tuple(0 if shape else None for shape in shapes))
     return mapped(key, data)
+
+
+@prints("iota_2x32_shape")
+def _(at: Site, *, shape: tuple[int, ...]) -> Expr:
+    """The high and the low words of a 64-bit counter."""
+    only_if(at.result.size < 1 << 32)
+    low = call("lax.iota", dtype("uint32"), at.result.size)
+    return expr(
+        (call("jnp.zeros", shape, dtype("uint32")), low if len(shape) == 1 else low.dot("reshape")(shape))
+    )

@@ -33,3 +33,10 @@ def _(at: Site, x: Expr, *, lower: bool) -> Expr:
 def _(at: Site, x: Expr) -> Expr:
     """numpy's raw mode gives the reflectors transposed."""
     return Expr("lambda h, tau: (h.mT, tau)", LAMBDA)(starred(call("jnp.linalg.qr", x, "raw")))
+
+
+@prints("tridiagonal_solve")
+def _(at: Site, *operands: Expr, **params: Any) -> Expr:
+    """Older releases repeat the operands' types in parameters."""
+    options = {name: value for name, value in params.items() if name not in ("m", "n", "ldb", "t")}
+    return at.release.call("lax.linalg.tridiagonal_solve", *operands, **options)

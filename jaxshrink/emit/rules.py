@@ -150,7 +150,7 @@ def _exact(at: Site, *operands: Expr) -> Expr | Unpacked:
 
     def part(value: Any) -> Any:
         if isinstance(value, Dtype):  # a primitive, unlike a function, does not take a scalar type for one
-            return value if value.name == "float0" else call("np.dtype", value.name)
+            return value if value.name.startswith(("float0", "key<")) else call("np.dtype", value.name)
         if not isinstance(value, BlockParam):
             return at.printer.param(value)
         block = at.equation.blocks[value.index]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import origins, private
-from .encode import Encoder
+from .encode import Encoder, is_opaque
 from .paths import path_of
 
 MOST_EQUATIONS = 1_000_000
@@ -111,7 +111,12 @@ class Site:
             return self.encoder.axis(value) if name in AXIS_PARAMETERS else self.encoder.value(value, rank)
 
         params = {name: encode(name, value) for name, value in {**self.params, **changes}.items()}
-        self.add(self.own_name(), self.operands, blocks, **params)
+        name = self.own_name()
+        # A package's primitive that holds a Python object cannot be bound again, but it can be spelled out.
+        is_foreign = "." in name and self.capture.homes[name][0]
+        if is_foreign and is_opaque(params) and (jaxpr := private.implementation(self.equation)):
+            return self.inline(jaxpr, self.operands)
+        self.add(name, self.operands, blocks, **params)
 
     def own_name(self) -> str:
         """The primitive's name, behind its package's if it is no part of JAX."""

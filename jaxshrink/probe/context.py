@@ -88,13 +88,23 @@ def _under_pmap(capture: Capture, body: dict[str, Any], axis: str) -> dict[str, 
     """An older pmap lowers the jaxpr of one replica. Put the pmap around it again."""
     encoder = capture.encoder
 
-    def stacked(atom: Any) -> int:
+    in_axes, out_axes = private.axes_of_pmap_being_lowered()
+
+    if jax.config.values.get("jax_pmap_no_rank_reduction"):
+        body = _without_unit_axes(capture, body, in_axes, out_axes)
+
+    def stacked(atom: Any, position: int | None) -> int:
         plain = encoder.types[atom["type"] if isinstance(atom, dict) else capture.variables[atom]]
-        shape = [encoder.axes[axis][0], *plain["shape"]]
+        shape = list(plain["shape"])
+        if position is not None:
+            shape.insert(position, encoder.axes[axis][0])
         return capture.variable(encoder.add_type({**plain, "shape": shape}))
 
-    inputs, results = list(map(stacked, body["inputs"])), list(map(stacked, body["outputs"]))
-    params = {"axis_name": axis, "in_axes": [0] * len(inputs), "out_axes": [0] * len(results)}
+    inputs, results = (
+        list(map(stacked, body["inputs"], in_axes)),
+        list(map(stacked, body["outputs"], out_axes)),
+    )
+    params = {"axis_name": axis, "in_axes": in_axes, "out_axes": out_axes}
     origin = capture.origins.setdefault(origins.here(), len(capture.origins))
     equation = {"primitive": "pmap", "operands": inputs, "results": results, "params": params}
     return {
@@ -102,6 +112,28 @@ def _under_pmap(capture: Capture, body: dict[str, Any], axis: str) -> dict[str, 
         "equations": [{**equation, "blocks": [body], "origin": origin}],
         "outputs": results,
     }
+
+
+def _without_unit_axes(
+    capture: Capture, body: dict[str, Any], in_axes: list[Any], out_axes: list[Any]
+) -> dict[str, Any]:
+    """Some releases keep the mapped axis, with size 1. The replica squeezes it first and adds it last."""
+    equations, inputs, outputs = list(body["equations"]), list(body["inputs"]), list(body["outputs"])
+    for i, axis in enumerate(in_axes):
+        squeezes = [e for e in equations if e["primitive"] == "squeeze" and e["operands"] == [inputs[i]]]
+        if axis is not None and squeezes:
+            equations.remove(squeezes[0])
+            inputs[i] = squeezes[0]["results"][0]
+        elif axis is not None:
+            plain = capture.encoder.types[capture.variables[inputs[i]]]
+            shape = [size for position, size in enumerate(plain["shape"]) if position != axis]
+            inputs[i] = capture.variable(capture.encoder.add_type({**plain, "shape": shape}))
+    for i, axis in enumerate(out_axes):
+        if axis is not None:
+            (expansion,) = [e for e in equations if e["results"] == [outputs[i]]]
+            equations.remove(expansion)
+            outputs[i] = expansion["operands"][0]
+    return {"inputs": inputs, "equations": equations, "outputs": outputs}
 
 
 def _platform(backend: Any) -> str | None:

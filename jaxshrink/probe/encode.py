@@ -100,9 +100,7 @@ class Encoder:
             None if part is free else self.axis(part if isinstance(part, tuple) else [part] * bool(part))
             for part in getattr(spec, "partitions", spec)
         ]
-        while parts and parts[-1] == []:
-            parts.pop()
-        return parts
+        return _trimmed(parts)
 
     def explicit_sharding(self, sharding: Any, rank: int) -> Any:
         """An operation's `out_sharding`. JAX also fills one in under a mesh for which it means nothing."""
@@ -122,6 +120,7 @@ class Encoder:
         elif len(sharding.device_set) > 1 or memory:
             parts = private.tiling(sharding, rank)
             spec = [[self.add_axis(f"part{i}of{n}", n)] if n > 1 else [] for i, n in enumerate(parts)]
+            spec = _trimmed(spec)
             mesh = [name for names in spec for name in names]
             copies = len(sharding.device_set) // math.prod(parts)
             mesh += [self.add_axis(f"copies{copies}", copies)] if copies > 1 or not mesh else []
@@ -142,6 +141,8 @@ class Encoder:
                 return plain(value)
         if isinstance(value, complex):
             return {"is": "complex", "parts": [value.real, value.imag]}
+        if type(value).__name__ == "KeyTy":
+            return {"is": "dtype", "name": self.dtype(value)}
         if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
             return {"is": "dtype", "name": self.dtype(np.dtype(value))}
         if isinstance(value, jax.sharding.Sharding) or type(value).__name__ == "UnspecifiedValue":
@@ -181,6 +182,19 @@ class Encoder:
         path = "builtins:dict" if kind is dict else path_of(kind)
         plain = {name: self.value(field) for name, field in fields.items()}
         return {"is": "built", "path": path, "fields": plain} if path else _opaque(kind)
+
+
+def _trimmed(spec: list[Any]) -> list[Any]:
+    while spec and spec[-1] == []:
+        spec.pop()
+    return spec
+
+
+def is_opaque(plain: Any) -> bool:
+    """Whether any part of an encoded value cannot be printed."""
+    if isinstance(plain, dict):
+        return plain.get("is") == "opaque" or any(map(is_opaque, plain.values()))
+    return isinstance(plain, list) and any(map(is_opaque, plain))
 
 
 def _opaque(value: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -55,6 +56,13 @@ def scan_counts(equation: Any) -> tuple[int, int]:
     return equation.params["num_consts"], equation.params["num_carry"]
 
 
+def axes_of_pmap_being_lowered() -> tuple[list[Any], list[Any]]:
+    """Its `in_axes` and `out_axes`, which an older pmap does not pass on to the lowering."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    info = next(f for f in frames if f.f_code.co_name == "lower_parallel_callable").f_locals["pci"]
+    return list(info.in_axes), list(info.out_axes)
+
+
 def type_of(value: Any) -> Any:
     return jax.typeof(value) if hasattr(jax, "typeof") else core.get_aval(value)
 
@@ -85,6 +93,20 @@ def bind(equation: Any, operands: list[Any], **changes: Any) -> list[Any]:
     functions, params = prepared if isinstance(prepared, tuple) else ((), prepared)
     results = equation.primitive.bind(*functions, *operands, **params)
     return list(results) if equation.primitive.multiple_results else [results]
+
+
+def implementation(equation: Any) -> Any:
+    """The jaxpr of what an equation does eagerly, or None if that is not written with other primitives."""
+    primitive = equation.primitive
+    examples = [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in equation.invars]
+    try:
+        jaxpr = jax.make_jaxpr(lambda *operands: primitive.impl(*operands, **equation.params))(*examples)
+    except Exception:
+        return None
+    fits = [(a.shape, a.dtype) for a in jaxpr.out_avals] == [
+        (v.aval.shape, v.aval.dtype) for v in equation.outvars
+    ]
+    return jaxpr if fits and not any(holds(inner, primitive.name) for inner in jaxpr.eqns) else None
 
 
 def tiling(sharding: Any, rank: int) -> list[int]:

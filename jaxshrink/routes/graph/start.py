@@ -95,8 +95,7 @@ def _spellings(bench: Bench, program: Program) -> Iterator[Program]:
     """A public function may do a little more or less than its primitive."""
     yield program
     names = {name for name, home in program.homes.items() if home.path}
-    blockless = names - {equation.primitive for equation in program.equations if equation.blocks}
-    yield replace(program, exact=frozenset(n for n in blockless if has_public_form(n, bench.run.release)))
+    yield replace(program, exact=frozenset(n for n in names if has_public_form(n, bench.run.release)))
 
 
 def _as_recorded(bench: Bench, guilty: Program, seconds: float = REPEAT_SECONDS) -> tuple[Program, Program]:
