@@ -141,7 +141,7 @@ def _refuse_what_is_no_bug(run: Run, seen: Observation) -> None:
 
 
 def _is_about_numbers(failure: Failure, seen: Observation) -> bool:
-    if failure.error == "FloatingPointError":  # jax_debug_nans raises it inside a step
+    if failure.error.endswith("FloatingPointError"):  # jax_debug_nans raises it inside a step
         return True
     complains = failure.error in COMPLAINTS and not failure.origin.startswith("jax.")
     return bool(seen.computations) and not seen.step and (failure.kind == "exit" or complains)
@@ -152,6 +152,7 @@ def _audited(run: Run, seen: Observation, failure: Failure | None) -> tuple[Obse
     audit = seen if run.options.compare else _observe(run, audit=True)
     for event in audit.events("unchecked"):
         run.note(f"A computation's results were not checked, because {event['why']}.")
+    audit = audit if run.options.compare else replace(audit, complaint=seen)
     if audit.events("wrong"):
         return audit, WRONG_RESULT
     if audit.nan and failure:

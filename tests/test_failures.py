@@ -30,6 +30,10 @@ def test_what_drifts_while_shrinking_is_the_same_failure(first, second):
     [
         ("error: failed to legalize operation 'mhlo.erf'", "error: failed to legalize operation 'mhlo.fft'"),
         ("a.cc:1] Check failed: x.IsManual()", "a.cc:1] Check failed: x.IsTiled()"),
+        (
+            "Non-OK-status: Run()\nStatus: RET_CHECK a.rank()",
+            "Non-OK-status: Run()\nStatus: RET_CHECK b.size()",
+        ),
         ("Unsupported dtype bfloat16", "Unsupported dtype float16"),
     ],
 )

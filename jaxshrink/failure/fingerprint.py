@@ -39,6 +39,8 @@ _DRIFT = [
 # One wild write shows as any of these, depending on what the allocator meets next.
 _HEAP = re.compile(r"(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\):|double free|corrupted ")
 _LOG_PREFIX = re.compile(r"^(?:[IWEF]\d{4} [\d:.]+ +\d+|[\d-]+ [\d:.]+ [IWEF]) (?:\S*/)?")
+# A failed check of a status gives the cause on its next line, up to the names of the instructions.
+_STATUS = re.compile(r'\nStatus: ([^"\n]*).*')
 _DIAGNOSTIC = re.compile(r"(?:^|[:)\"] )error: (.+)", re.MULTILINE)
 
 
@@ -47,7 +49,7 @@ def headline(message: str) -> str:
     if diagnostic := _DIAGNOSTIC.search(message):
         return diagnostic[1].strip()
     lines = []
-    message = _LOG_PREFIX.sub("", message)
+    message = _STATUS.sub(r" \1", _LOG_PREFIX.sub("", message))
     for line in filter(None, map(str.strip, message.splitlines())):
         lines.append(line)
         if not line.endswith(":"):

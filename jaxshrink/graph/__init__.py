@@ -33,6 +33,8 @@ WIRING = [
     operands.drop_operands,
     kernels.drop_kernel_refs,
     kernels.drop_grids,
+    kernels.drop_kernel_options,
+    kernels.store_directly,
 ]
 # Hypothesis keeps a failure in many of its checks, which is too slow for a hang.
 SIZES = [

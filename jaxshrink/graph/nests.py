@@ -124,13 +124,11 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
 
 @relates("pallas_call")
 def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
-    if "block_shapes" not in equation.params:
-        return
-    grid = [d.size((equation.id, axis), size) for axis, size in enumerate(equation.params["grid"])]
+    given = equation.params["grid"]
+    grid = [d.size((equation.id, axis), size or 1) for axis, size in enumerate(given)]
     blocks: list[list[Node | None] | None] = []
-    for ref, array, sizes in zip(
-        equation.blocks[0].inputs, [*operands, *results], equation.params["block_shapes"]
-    ):
+    arrays = [*operands[given.count(None) :], *results]
+    for ref, array, sizes in zip(equation.blocks[0].inputs, arrays, equation.params["block_shapes"]):
         own = iter(d.of(ref))
         block = [next(own) if size else None for size in sizes or ref.type.shape]
         blocks.append(block if sizes else None)
@@ -143,6 +141,7 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
 
     def params(size: SizeOf) -> dict[str, Any]:
         shapes = tuple(block and tuple(node and size(node) for node in block) for block in blocks)
-        return {"grid": shape(size, grid), "block_shapes": shapes}
+        steps = tuple(old and new for old, new in zip(given, shape(size, grid)))
+        return {"grid": steps, "block_shapes": shapes}
 
     d.follow(equation, params)

@@ -36,6 +36,7 @@ class Observation:
     folder: Path
     ending: Ending
     last_step: Step | None  # the one under way when the process ended
+    complaint: "Observation | None" = None  # of an audit: the run that ended in the program's own assertion
 
     @cached_property
     def _journal(self) -> list[Event]:

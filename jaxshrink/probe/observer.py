@@ -47,9 +47,12 @@ class Journal:
 
 
 class AfterImport(importlib.abc.MetaPathFinder):
-    """Calls `action` once JAX is imported. Not before: scripts set its variables first."""
+    """Calls `action` once JAX is imported, with the variables that the import has set.
 
-    def __init__(self, action: Callable[[], None]) -> None:
+    Not before: scripts set their own variables first.
+    """
+
+    def __init__(self, action: Callable[[dict[str, str]], None]) -> None:
         self._action = action
         self._searching = threading.local()
 
@@ -65,9 +68,10 @@ class AfterImport(importlib.abc.MetaPathFinder):
             execute = spec.loader.exec_module
 
             def execute_then_act(module: Any) -> None:
+                before = set(os.environ)
                 execute(module)
                 sys.meta_path.remove(self)
-                self._action()
+                self._action({name: os.environ[name] for name in os.environ.keys() - before})
 
             spec.loader.exec_module = execute_then_act
         return spec
@@ -80,12 +84,15 @@ def main(
     journal = Journal(folder)
     machine = {name: value for name, value in os.environ.items() if name not in flags}
 
-    def start_watching() -> None:
+    def start_watching(own: dict[str, str]) -> None:
         from .watcher import watch_jax
 
-        watch_jax(journal, machine, **watch)
+        watch_jax(journal, {**machine, **own}, **watch)
 
-    sys.meta_path.insert(0, AfterImport(start_watching))
+    if "jax" in sys.modules:  # by sitecustomize, or a .pth file
+        start_watching({})
+    else:
+        sys.meta_path.insert(0, AfterImport(start_watching))
     sys.argv = [script, *args]
     sys.path.insert(0, home)
     footprint.watch(journal.write)

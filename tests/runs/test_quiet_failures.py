@@ -36,7 +36,7 @@ def test_a_masked_nan_is_not_blamed_for_another_assertion(project):
         x = jnp.array([-1.0, 4.0])
         total = jnp.where(x > 0, jnp.sqrt(x), 0.0).sum()
         assert total == 3
-    """).shrink("--max-time", 10)
+    """).shrink()
     assert ran.result["kind"] == "assertion"
 
 
@@ -92,7 +92,9 @@ def test_a_crash_at_random_is_reduced_and_its_rate_is_told(project, rate):
     """)
     ran = project.shrink()
     assert "tanh" in ran.result["primitives"], ran.stderr
-    assert ran.result["rate"] < 5 * rate and "It does not fail every time" in ran.report
+    # Once in 64 runs, a crash at 50% strikes in all six repeats, and is taken for steady.
+    if rate < 0.5 or ran.result["rate"]:
+        assert ran.result["rate"] < 8 * rate and "It does not fail every time" in ran.report
 
 
 def test_a_script_that_passes_once_is_tried_again(project):

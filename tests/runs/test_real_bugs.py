@@ -16,7 +16,7 @@ def shrink_case(project, name):
     ("name", "kind", "needs"),
     [
         ("while-dead-inner-loop", "crash", ["scan", "while"]),
-        ("partial-auto-shard-map-scan", "crash", ["scan", "shard_map"]),
+        ("donation-output-resharded", "compile-error", []),
         ("exp-of-nan-constant", "wrong-result", ["exp", "mul"]),
     ],
 )

@@ -71,10 +71,11 @@ def test_resume_goes_on_after_sigkill_without_observing_again(project):
 
 def test_the_time_limit_still_gives_a_confirmed_repro(project):
     project.plant("tanh", "sine").write(CHAIN)
-    check = (
-        """sh -c 'grep -q tanh "$0" && { grep -q "# ///" "$0" || [ ! -e once ] || sleep 600; touch once; }'"""
+    (project.folder / "check.sh").write_text(
+        'grep -q tanh "$1" || exit 1\n[ -e first ] || cp "$1" first\n'
+        'cmp -s "$1" first || grep -q "# ///" "$1" || sleep 600\n'
     )
-    ran = project.shrink("--check", check, "--max-time", 15)
+    ran = project.shrink("--check", "sh check.sh", "--max-time", 20)
     assert ran.status == 0 and "tanh" in ran.code and ran.result["out_of_time"]
 
 

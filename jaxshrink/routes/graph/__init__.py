@@ -34,6 +34,9 @@ def reduce(run: Run, seen: Observation) -> None:
         search.consider(at_element(start, seen.nan.element))
     for stage in _stages(bench, start):
         search.run_until_stable(stage)
+    # A crash that was lucky so far has made the search give up on edits that would have worked.
+    if bench.kind == "crash" and run.oracle.turns_out_flaky(bench.source(search.best)):
+        search.run_until_stable(stage)
     search = run.search(
         search.best, key=bench.reading_cost, fails=bench.fails, settle=bench.readable, repro=repro, left=left
     )

@@ -30,9 +30,10 @@ EXECUTION_SECONDS, EXECUTION_PATIENCE = 1.0, 3
 
 def reduce(run: Run, seen: Observation) -> None:
     if run.result.kind in ("wrong-result", "nan"):  # the source shows these only through its own complaint
-        if seen.failure is None:
+        if seen.complaint is None or seen.complaint.failure is None:
             raise Declined("its source asserts nothing that could be kept")
-        aim_at(run, seen.failure, seen.ending.seconds)
+        aim_at(run, seen.complaint.failure, seen.ending.seconds)
+        seen = seen.complaint
     run.runner.warm_up(run.runner.jobs)
     # A new worker must import the program's libraries and compile its eager operations again.
     run.oracle.floor_seconds = max(run.oracle.floor_seconds, 2 * seen.ending.seconds)
