@@ -22,6 +22,8 @@ def remove_parameters(code: Code) -> Iterator[Edit]:
         if not isinstance(function, Function):
             continue
         named, routes = parameters(function), list(_routes(tree, function))
+        if any(isinstance(node, cst.Call) and dotted(node.func).endswith("while_loop") for node, _ in routes):
+            continue  # without its carry, the loop would never end
         for index, parameter in reversed(list(enumerate(named))):
             arguments = [a for route in routes for a in _arguments(tree, route, parameter, index, len(named))]
             if not (arguments or parameter.default) and code.recording.was_never_called(function):
