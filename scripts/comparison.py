@@ -132,6 +132,7 @@ def recaptured(program: Program) -> Program:
 
 def results_of(program: Program) -> list[np.ndarray]:
     def job(function: Any, arguments: Sequence[Any]) -> list[np.ndarray]:
+        function = function.__wrapped__ if Style.EAGER in program.style else function
         return [private.to_host(result) for result in jax.tree_util.tree_leaves(function(*arguments))]
 
     return hand_over(program, job, Ending.HAND_OVER)  # type: ignore[no-any-return]

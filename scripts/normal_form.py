@@ -29,7 +29,7 @@ def normal_form(program: Program) -> list[str]:
         f"arguments {[(argument.sharding, argument.donated) for argument in arguments]}",
         f"output shardings {[(i, s) for i, s in enumerate(program.output_shardings) if s]}",
         f"axes {sorted(program.context.axes.items())}",
-        f"lowered for {program.context.lower_for}, exported {program.context.exported}",
+        f"lowered for {program.context.lower_for} {program.context.target}, exported {program.context.exported}",
     ]
 
 

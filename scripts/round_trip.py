@@ -34,12 +34,11 @@ def environment(wanted: str) -> tuple[str, Path]:
     return str(release.version), build(header, as_of=day, wheels_only=True, precompile=False)
 
 
-def round_trips(python: Path, program: str) -> list[Row] | str:
+def round_trips(python: Path | str, program: str, *arguments: str) -> list[Row] | str:
     """A row for each distinct computation, or the last words of a program that did not end well."""
-    command = [python, ROOT / "scripts/round_trip_one.py", ROOT / f"corpus/programs/{program}.py"]
-    done = subprocess.run(
-        command, env={**os.environ, "PYTHONPATH": str(ROOT)}, capture_output=True, text=True
-    )
+    command = [python, ROOT / "scripts/round_trip_one.py", ROOT / f"corpus/programs/{program}.py", *arguments]
+    env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}  # compile each library once
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
     if done.returncode:
         return f"status {done.returncode}: {done.stderr[-600:]}"
     return list(json.loads(done.stdout.splitlines()[-1]))

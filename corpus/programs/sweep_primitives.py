@@ -312,6 +312,17 @@ group("pallas",
 
 
 @alone
+def pallas_for_one_kind_of_tpu():
+    device = jax.sharding.AbstractDevice("TPU v5 lite", 1, "tpu")
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=device)):
+        jax.export.export(jax.jit(pl.pallas_call(add_vectors, S((4,), jnp.float32))), platforms=["tpu"])(v, v)
+
+
+def add_vectors(x, y, out):
+    out[...] = x[...] + y[...]
+
+
+@alone
 def pallas_for_tpu():
     params = getattr(tpu(), "CompilerParams", None) or tpu().TPUCompilerParams
     block = spec((8, 128), lambda k: (k, 0))

@@ -19,7 +19,11 @@ class Meshes:
 
     @property
     def ambient(self) -> Expr | None:
-        """The context that a mesh with explicit axes needs around the call."""
+        """The context around the call that explicit mesh axes need, or a lowering for an absent device."""
+        if target := self._program.context.target:
+            device = call("jax.sharding.AbstractDevice", **dict(target))
+            mesh = call("jax.sharding.AbstractMesh", (), (), abstract_device=device)
+            return call("jax.sharding.use_abstract_mesh", mesh)
         axes = self._program.context.axes
         for names in self._program.meshes:
             if any(axes[axis].explicit for axis in names):

@@ -59,6 +59,7 @@ DETAILS = [
 ]
 POLISH = [
     polish.use_public_forms,
+    polish.drop_imports,
     polish.restyle,
     polish.index_by_constants,
     polish.inline_inputs,

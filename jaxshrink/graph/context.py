@@ -22,6 +22,7 @@ def without_settings(program: Program, settings: Sequence[Setting]) -> Program:
         name: tuple(item for item in getattr(context, name) if (name, item) not in gone)
         for name in ("config", "flags", "compiler_options")
     }
+    lists["target"] = () if ("target", None) in gone else context.target
     arguments = {
         number: replace(
             argument,
@@ -40,6 +41,7 @@ def settings_of(program: Program) -> Iterator[Setting]:
     yield from (("config", option) for option in context.config if option[0] != X64)
     yield from (("flags", f) for f in context.flags if f[1] != DEVICE_COUNT_FLAG or program.devices == 1)
     yield from (("compiler_options", option) for option in context.compiler_options)
+    yield from [("target", None)] * bool(context.target)
     yield from (("donation", number) for number, argument in program.arguments.items() if argument.donated)
     yield from (("input", number) for number, argument in program.arguments.items() if argument.sharding)
     yield from (("output", i) for i, sharding in enumerate(program.output_shardings) if sharding)

@@ -40,6 +40,12 @@ def use_public_forms(program: Program) -> list[str]:
     return sorted(program.exact & {equation.primitive for equation in program.main.walk(everything=True)})
 
 
+@in_chunks(lambda program, calls: changed(program, {call.id: {"packages": ()} for call in calls}))
+def drop_imports(program: Program) -> Iterator[Equation]:
+    """Do without the package that registers the target of a foreign call."""
+    return (call for call in program.walk("ffi_call") if call.params["packages"])
+
+
 def _inline(program: Program, inputs: Sequence[Var]) -> Program:
     constants = {var.id: Const(var.type, program.arguments[var.id].value) for var in inputs}
     return rebuilt(program, lambda equation: [equation], constants)

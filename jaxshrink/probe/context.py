@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from typing import Any
@@ -77,6 +78,8 @@ def capture_computation(computation: Computation, encoder: Encoder) -> dict[str,
         "exported": exported,
         "ahead_of_time": exported or platforms != [_platform(backend)],
     }
+    if plain["ahead_of_time"]:
+        plain["target"] = _absent_device()
     replicas = getattr(options["axis_context"], "axis_env", None)
     if replicas and replicas.names and not options.get("arg_shardings"):
         main = _under_pmap(capture, main, encoder.add_axis(replicas.names[0], replicas.sizes[0]))
@@ -134,6 +137,13 @@ def _without_unit_axes(
             equations.remove(expansion)
             outputs[i] = expansion["operands"][0]
     return {"inputs": inputs, "equations": equations, "outputs": outputs}
+
+
+def _absent_device() -> dict[str, Any]:
+    """The kind of accelerator that the program has asked to lower for, which a Pallas kernel may need."""
+    mesh = getattr(jax.sharding, "get_abstract_mesh", lambda: None)()
+    device = getattr(mesh, "abstract_device", None)
+    return dataclasses.asdict(device) if device and device.device_kind != "cpu" else {}
 
 
 def _platform(backend: Any) -> str | None:

@@ -36,7 +36,7 @@ def _indexers(transforms: Sequence[Any], operands: list[Atom]) -> list[Any]:
                 start = None
             size, stride = getattr(part, "size", None), getattr(part, "stride", 1)
             parts.append(None if (start, size, stride) == (0, whole, 1) else [start, size, stride])
-        indexers.append(parts)
+        indexers += [parts] if any(parts) else []
     return indexers
 
 

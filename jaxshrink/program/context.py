@@ -24,6 +24,7 @@ class Context:
     axes: Mapping[str, Axis] = field(default_factory=dict)  # of all meshes, by name
     lower_for: tuple[str, ...] = ()  # the platforms of an ahead-of-time lowering
     exported: bool = False
+    target: tuple[tuple[str, Any], ...] = ()  # the fields of the `AbstractDevice` that it is lowered for
 
     @property
     def x64(self) -> bool:

@@ -74,6 +74,7 @@ def decode_context(plain: Plain) -> Context:
     return Context(
         config=tuple(sorted(config.items())),
         flags=(*sorted(flags.items()), *(("XLA_FLAGS", flag) for flag in dict.fromkeys(xla))),
+        target=tuple(plain.get("target", {}).items()),
         axes={name: Axis(size, kind == "Explicit") for name, (size, kind) in plain.get("axes", {}).items()},
     )
 

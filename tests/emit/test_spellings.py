@@ -1,0 +1,80 @@
+"""What a maintainer reads for each kind of operation."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from comparison import EVERYDAY, recordings, release
+from jax import lax
+from jax.experimental import pallas as pl
+
+from jaxshrink.emit import Ending, emit
+from jaxshrink.program import Style
+
+VECTOR, MATRIX = np.zeros(4, np.float32), np.zeros((4, 4), np.float32)
+
+
+def printed(function, *arguments, style=EVERYDAY, exact=()):
+    (recording,) = recordings(lambda: jax.jit(function).lower(*arguments), lowers=False)
+    program = replace(recording.program, style=style, exact=frozenset(exact))
+    return emit(program, release(), Ending.CALL).text
+
+
+def pool(x):
+    return lax.reduce_window(x, -np.inf, lax.max, (2, 2), (2, 2), "VALID")
+
+
+@pytest.mark.parametrize(
+    ("function", "spelling"),
+    [
+        (lambda x: lax.mul(lax.add(x, x), x), "(x + x) * x"),
+        (lambda x: lax.sub(x, lax.sub(x, x)), "x - (x - x)"),
+        (lambda x: lax.transpose(x, (1, 0)), "x.T"),
+        (lambda x: lax.slice(x, (1, 0), (4, 4)), "x[1:]"),
+        (lambda x: lax.dot(x, x), "x @ x"),
+        (lambda x: lax.dot(x, x, precision="highest"), 'lax.dot(x, x, precision="highest")'),
+        (lambda x: jnp.sum(x, 1), "x.sum(1)"),
+        (lambda x: lax.convert_element_type(x, jnp.bfloat16), "x.astype(jnp.bfloat16)"),
+        (lambda x: lax.cumsum(x, 1), "lax.cumsum(x, axis=1)"),
+        (lambda x: lax.sort(x, 0), "lax.sort(x, dimension=0)"),
+        (lambda x: jax.grad(lambda y: pool(y).sum())(x), "jax.vjp(lambda image: lax.reduce_window(image,"),
+        (lambda x: x.at[np.array([1, 2])].apply(lax.sin), "lax.scatter_apply("),
+    ],
+)
+def test_prints_the_everyday_spelling(function, spelling):
+    assert spelling in printed(function, MATRIX)
+
+
+def test_one_operation_is_one_line_with_only_the_imports_that_it_needs():
+    assert printed(lax.erf, VECTOR) == (
+        "import jax\nimport numpy as np\nfrom jax import lax\n\njax.jit(lax.erf)(np.zeros(4, np.float32))\n"
+    )
+
+
+def test_the_exact_form_binds_the_primitive_with_all_its_parameters():
+    text = printed(lambda x: lax.cumsum(x, 1), MATRIX, style=Style.PLAIN, exact=["cumsum"])
+    assert "lax.cumsum_p.bind(x, axis=1, reverse=False" in text
+
+
+def test_a_callback_gets_a_stand_in_with_its_types_and_ordering():
+    def function(x):
+        return jax.experimental.io_callback(np.sort, jax.ShapeDtypeStruct((4,), np.float32), x, ordered=True)
+
+    assert (
+        "io_callback(lambda *_: np.zeros((4,), np.float32), jax.ShapeDtypeStruct((4,), np.float32), x, "
+        "ordered=True)"
+    ) in printed(function, VECTOR)
+
+
+def test_a_kernel_reads_a_reference_before_it_overwrites_it():
+    def kernel(x, out):
+        old = out[0]
+        out[0] = x[1]
+        out[1] = old
+
+    call = pl.pallas_call(kernel, jax.ShapeDtypeStruct((4, 4), np.float32), interpret=True)
+    text = printed(call, MATRIX)
+    assert "def kernel(a, b):\n    c = b[0]\n    b[0] = a[1]\n    b[1] = c\n" in text
+    assert "interpret=True" in text
