@@ -127,7 +127,7 @@ def recaptured(program: Program) -> Program:
     def job(function: Any, arguments: Sequence[Any]) -> Program:
         return recordings(lambda: function.lower(*arguments), lowers=False)[-1].program
 
-    return hand_over(program, job, Ending.HAND_OVER)  # type: ignore[no-any-return]
+    return hand_over(program, job, Ending.HAND_OVER)
 
 
 def results_of(program: Program) -> list[np.ndarray]:
@@ -135,7 +135,7 @@ def results_of(program: Program) -> list[np.ndarray]:
         function = function.__wrapped__ if Style.EAGER in program.style else function
         return [private.to_host(result) for result in jax.tree_util.tree_leaves(function(*arguments))]
 
-    return hand_over(program, job, Ending.HAND_OVER)  # type: ignore[no-any-return]
+    return hand_over(program, job, Ending.HAND_OVER)
 
 
 def exact_difference(program: Program) -> str | None:

@@ -1,7 +1,7 @@
 """A Program as lines of text that are equal when two programs are the same computation.
 
-Left out are names, calls without shardings, unused pure equations and inputs, carried values that are dead or
-constant, and weak types with the conversions that change nothing else. JAX may add or drop these itself.
+Left out is what JAX may add or drop by itself: names, calls without shardings, dead code, carried values
+that never change, and weak types with the conversions that change nothing else.
 """
 
 import zlib
@@ -24,12 +24,13 @@ def normal_form(program: Program) -> list[str]:
     main = _pruned(substitute(inlined, aliases), live)
     main = replace(main, inputs=tuple(var for var in main.inputs if var.id in live))
     arguments = [program.arguments[var.id] for var in main.inputs]
+    context = program.context
     return [
         *_lines(main, {}),
         f"arguments {[(argument.sharding, argument.donated) for argument in arguments]}",
         f"output shardings {[(i, s) for i, s in enumerate(program.output_shardings) if s]}",
-        f"axes {sorted(program.context.axes.items())}",
-        f"lowered for {program.context.lower_for} {program.context.target}, exported {program.context.exported}",
+        f"axes {sorted(context.axes.items())}",
+        f"lowered for {context.lower_for} {context.target}, exported {context.exported}",
     ]
 
 
@@ -88,32 +89,47 @@ def _pruned(block: Block, live: set[int]) -> Block:
     kept = []
     for equation in reversed(block.equations):
         if equation.has_effect or not equation.results or any(var.id in live for var in equation.results):
-            if equation.primitive == "scan":
+            if equation.primitive in ("scan", "while"):
                 equation = _without_dead_carries(equation, live)
+            elif equation.primitive == "cond":
+                equation = _without_dead_results(equation, live)
             live.update(atom.id for atom in equation.operands if isinstance(atom, Var))
             kept.append(replace(equation, blocks=tuple(_pruned(inner, live) for inner in equation.blocks)))
     return replace(block, equations=tuple(reversed(kept)))
 
 
-def _without_dead_carries(scan: Equation, live: set[int]) -> Equation:
-    (body,), count = scan.blocks, scan.params["carries"]
-    gone, before = [i for i in range(count) if scan.results[i].id not in live], None
+def _without_dead_results(cond: Equation, live: set[int]) -> Equation:
+    gone = [i for i, var in enumerate(cond.results) if var.id not in live]
+    blocks = tuple(replace(block, outputs=_without(block.outputs, gone)) for block in cond.blocks)
+    return replace(cond, results=_without(cond.results, gone), blocks=blocks)
+
+
+def _without_dead_carries(loop: Equation, live: set[int]) -> Equation:
+    (*tests, body), count = loop.blocks, loop.params.get("carries", len(loop.operands))
+    gone, before = [i for i in range(count) if loop.results[i].id not in live], None
     while gone and gone != before:
         needed: set[int] = set()
-        _pruned(replace(body, outputs=_without(body.outputs, gone)), needed)
-        gone, before = [i for i in gone if body.inputs[i].id not in needed], gone
-    return _without_carries(scan, gone)
+        for block in [*tests, replace(body, outputs=_without(body.outputs, gone))]:
+            _pruned(block, needed)
+        gone, before = [i for i in gone if all(b.inputs[i].id not in needed for b in loop.blocks)], gone
+    return _without_carries(loop, gone)
+
+
+def _contents(constant: Const) -> object:
+    """A constant may be held with more digits than its type has."""
+    value, type = constant.value, constant.type
+    narrow = type.is_float and type.dtype not in ("float64", "complex128")
+    common = np.complex64 if narrow else np.complex128 if type.is_float else np.int64
+    if isinstance(value, Data):
+        return zlib.crc32(value.array.astype(common).tobytes())
+    return np.array(value.scalar).astype(common).item() if isinstance(value, Fill) else value
 
 
 def _lines(block: Block, numbers: dict[int, int]) -> Iterator[str]:
     def text(atom: Atom) -> str:
         if not isinstance(atom, Const):
             return f"%{numbers.setdefault(atom.id, len(numbers))}:{atom.type}"
-        value = atom.value
-        if isinstance(value, Fill) and atom.type.is_float:  # a literal may have more digits than its type
-            wide = atom.type.dtype in ("float64", "complex128")
-            value = Fill(complex(value.scalar if wide else np.complex64(value.scalar)))
-        return f"{zlib.crc32(value.array.tobytes()) if isinstance(value, Data) else value}:{atom.type}"
+        return f"{_contents(atom)}:{atom.type}"
 
     yield f"block {' '.join(map(text, block.inputs))}"
     for equation in block.equations:

@@ -1,5 +1,6 @@
 """Python expressions as text, with their precedence and the imports that they need."""
 
+import ast
 import cmath
 import keyword
 from collections.abc import Iterable, Sequence
@@ -160,6 +161,8 @@ def expr(value: Any) -> Expr:
             return Expr(f'"{value}"' if value.isidentifier() else repr(value))
         case float() | complex() if not cmath.isfinite(value):
             return _not_finite(value)
+        case complex() if repr(ast.literal_eval(repr(value))) != repr(value):  # the sign of a zero
+            return call("complex", value.real, value.imag)
         case None | int() | float() | complex():
             return Expr(text := repr(value), UNARY if text.startswith("-") else ATOM)
         case Dtype():

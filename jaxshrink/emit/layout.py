@@ -35,7 +35,8 @@ def _import_lines(imports: Iterable[str]) -> list[str]:
 
 def formatted(text: str) -> str:
     """The text as ruff formats it. Text that ruff cannot read stays as it is."""
-    from ruff.__main__ import find_ruff_bin  # here, so that printing alone needs nothing but numpy
+    # Imported here, so that printing alone needs nothing but numpy.
+    from ruff.__main__ import find_ruff_bin
 
     options = [
         "--isolated",

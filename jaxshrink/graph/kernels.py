@@ -1,7 +1,8 @@
 """Passes on the references, the grid and the blocks of a Pallas call."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from jaxshrink.graph.surgery import changed, grouped, rebuilt, with_params, without
 from jaxshrink.program import ZEROS, Atom, Block, Const, Equation, Program, Var
@@ -74,15 +75,16 @@ def drop_grids(program: Program) -> Iterator[Equation]:
     return filter(_has_blocks, program.walk("pallas_call"))
 
 
-@one_at_a_time(lambda program, edit: changed(program, {edit[0].id: edit[1]}))
-def drop_kernel_options(program: Program) -> Iterator[tuple[Equation, dict[str, object]]]:
+@one_at_a_time(changed)
+def drop_kernel_options(program: Program) -> Iterator[Mapping[int, Mapping[str, Any]]]:
+    """Do without memory spaces, compiler parameters or aliases."""
     for call in program.walk("pallas_call"):
         count, spaces = len(arrays_of(call)), call.params["memory_spaces"]
         if any(spaces[:count]):
-            yield call, {"memory_spaces": (*[None] * count, *spaces[count:])}
+            yield {call.id: {"memory_spaces": (*[None] * count, *spaces[count:])}}
         for name in ("compiler_params", "input_output_aliases"):
             if call.params[name]:
-                yield call, {name: None}
+                yield {call.id: {name: None}}
 
 
 def _store(program: Program, edit: tuple[Equation, Var]) -> Program:

@@ -42,7 +42,7 @@ class Encoder:
     def _type(self, aval: Any) -> dict[str, Any]:
         if not hasattr(aval, "dtype"):
             return {"shape": [], "dtype": "token"}
-        plain = {"shape": [int(size) for size in aval.shape], "dtype": self.dtype(aval.dtype)}
+        plain: dict[str, Any] = {"shape": [int(size) for size in aval.shape], "dtype": self.dtype(aval.dtype)}
         if hasattr(aval, "inner_aval"):
             return {**plain, "ref": True}
         sharding = getattr(aval, "sharding", None)

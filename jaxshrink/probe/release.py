@@ -31,7 +31,7 @@ def describe() -> dict[str, Any]:
 
 def _packages() -> dict[str, str]:
     """JAX, the numerical packages under it, and any backend plugin."""
-    found = {}
+    found: dict[str, str] = {}
     for package in importlib.metadata.distributions():
         name = package.metadata["Name"] or ""
         if PINNED.fullmatch(name) or any(point.group == "jax_plugins" for point in package.entry_points):

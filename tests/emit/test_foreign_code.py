@@ -78,7 +78,8 @@ def test_imports_the_package_whose_primitive_fails(with_acme):
 def test_drops_a_package_whose_primitive_is_not_needed(with_acme):
     ran = with_acme.write("""
         import acme
-        jax.jit(lambda x: jnp.dot(acme.scale_p.bind(x, factor=2), x, precision="TF32_TF32_F32"))(np.ones((4, 4)))
+        f = jax.jit(lambda x: jnp.dot(acme.scale_p.bind(x, factor=2), x, precision="TF32_TF32_F32"))
+        f(np.ones((4, 4)))
     """).shrink()
     assert ran.result["primitives"] == ["dot_general"]
     assert "acme" not in ran.code
