@@ -1,7 +1,7 @@
 """A Program as lines of text that are equal when two programs are the same computation.
 
-Left out is what JAX may add or drop by itself: names, calls without shardings, dead code, carried values
-that never change, and weak types with the conversions that change nothing else.
+Left out is what JAX may add or drop by itself: names, calls without shardings, dead code, values that only
+pass through a loop or a conditional, and weak types with the conversions that change nothing else.
 """
 
 import zlib
@@ -44,9 +44,19 @@ def _inlined(block: Block, aliases: dict[int, Atom]) -> Block:
             equations += blocks[0].equations
         elif _changes_only_weakness(equation):
             aliases[equation.results[0].id] = equation.operands[0]
+        elif equation.primitive == "cond":
+            equations.append(_without_passed_results(replace(equation, blocks=blocks), aliases))
         else:
             equations.append(_without_constant_carries(replace(equation, blocks=blocks), aliases))
     return replace(block, equations=tuple(equations))
+
+
+def _without_passed_results(cond: Equation, aliases: dict[int, Atom]) -> Equation:
+    """Newer releases take a value that every branch returns out of the conditional."""
+    outputs = [substitute(replace(block, equations=()), aliases).outputs for block in cond.blocks]
+    passed = {var.id: atoms[0] for var, *atoms in zip(cond.results, *outputs) if len(set(atoms)) == 1}
+    aliases.update(passed)
+    return _without_dead_results(cond, {var.id for var in cond.results} - passed.keys())
 
 
 def _without_constant_carries(loop: Equation, aliases: dict[int, Atom]) -> Equation:

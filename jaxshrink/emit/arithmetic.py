@@ -47,6 +47,17 @@ def _(at: Site, x: Expr, *, y: int) -> Expr:
     return binary(x, "**", expr(y))
 
 
+@prints("polynomial")
+def _(at: Site, x: Expr, *coefficients: Expr, **params: Any) -> Expr:
+    return at.release.call("lax.polynomial", x, list(coefficients), **params)
+
+
+@prints("empty2")
+def _(at: Site, *, dtype: Dtype, memory_space: Named) -> Expr:
+    only_if(memory_space.last == "Device")
+    return at.release.call("lax.empty", (), dtype)
+
+
 @prints("copy")
 def _(at: Site, x: Expr) -> Expr:
     return call("jnp.copy", x)

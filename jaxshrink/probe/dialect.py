@@ -25,6 +25,15 @@ def _(site: Site) -> None:
     site.inline(site.params["callee"], site.operands[:first] + site.operands[rest:])
 
 
+@captures("call_hi_primitive")
+def _(site: Site) -> None:
+    """JAX expands most of these before it lowers, but not those inside a linear solve."""
+    if jaxpr := private.implementation(site.equation):
+        site.inline(jaxpr, site.operands)
+    else:
+        site.add_as_it_is()
+
+
 @captures("remat_opt")
 def _(site: Site) -> None:
     site.inline(site.params["fwd_jaxpr"], site.operands)

@@ -98,9 +98,10 @@ def bind(equation: Any, operands: list[Any], **changes: Any) -> list[Any]:
 def implementation(equation: Any) -> Any:
     """The jaxpr of what an equation does eagerly, or None if that is not written with other primitives."""
     primitive = equation.primitive
+    expand = primitive.to_lojax if primitive.name == "call_hi_primitive" else primitive.impl
     examples = [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in equation.invars]
     try:
-        jaxpr = jax.make_jaxpr(lambda *operands: primitive.impl(*operands, **equation.params))(*examples)
+        jaxpr = jax.make_jaxpr(lambda *operands: expand(*operands, **equation.params))(*examples)
     except Exception:
         return None
     fits = [(a.shape, a.dtype) for a in jaxpr.out_avals] == [
