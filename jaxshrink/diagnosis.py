@@ -13,14 +13,9 @@ from jaxshrink.run.start import describe_jax
 # Without --attempts, a program that passes is tried this often, but only twice if that takes long.
 ATTEMPTS, ATTEMPT_SECONDS = 5, 30
 LONG_STEP_SECONDS = 15
-# What people raise when they find a number wrong.
-COMPLAINTS = (
-    "AssertionError",
-    "ValueError",
-    "RuntimeError",
-    "ArithmeticError",
-    "Exception",
-)
+# What people raise when they find a number wrong. A library's are mostly about something else.
+COMPLAINTS = ("ValueError", "RuntimeError", "ArithmeticError", "Exception")
+ABOUT_NUMBERS = r"(?i)\b(nans?|inf|invalid value)\b|finite|toleran|diverg|converg|valid initial"
 STEADY_KINDS = ("trace-error", "lowering-error", "hang", "nan")
 WRONG_RESULT = Failure("wrong-result", "trace", "AssertionError", "Not equal to tolerance")
 NAN = Failure("nan", "trace", "AssertionError")
@@ -143,8 +138,9 @@ def _refuse_what_is_no_bug(run: Run, seen: Observation) -> None:
 def _is_about_numbers(failure: Failure, seen: Observation) -> bool:
     if failure.error.endswith("FloatingPointError"):  # jax_debug_nans raises it inside a step
         return True
-    complains = failure.error in COMPLAINTS and not failure.origin.startswith("jax.")
-    return bool(seen.computations) and not seen.step and (failure.kind == "exit" or complains)
+    own = failure.origin.startswith("__main__")
+    complains = failure.error in COMPLAINTS and (own or failure.matches(ABOUT_NUMBERS))
+    return bool(seen.computations) and not seen.step and (failure.kind in ("exit", "assertion") or complains)
 
 
 def _audited(run: Run, seen: Observation, failure: Failure | None) -> tuple[Observation, Failure | None]:

@@ -16,7 +16,7 @@ LETTERS = "xyzwuv"
 
 class Ending(enum.Enum):
     CALL = enum.auto()
-    WAIT = enum.auto()  # print the result, since a failure while running shows only when it is needed
+    WAIT = enum.auto()  # wait for the result, since a failure while running shows only when it is needed
     AGREE = enum.auto()  # assert what `program.assertion` says
     NO_NAN = enum.auto()
     HAND_OVER = enum.auto()  # pass the function and its arguments to a worker's job
@@ -193,7 +193,7 @@ def _last_line(printer: Printer, result: Expr, ending: Ending) -> str:
         has_nan = call("np.isnan", result)
         whole = has_nan.dot("any")() if printer.program.main.outputs[0].type.size > 1 else has_nan
         return f"assert not {printer.text(whole)}"
-    return printer.text(call("print", result) if ending == Ending.WAIT else result)
+    return printer.text(call("jax.block_until_ready", result) if ending == Ending.WAIT else result)
 
 
 def _agreement(printer: Printer, compiled: Expr, reference: Expr) -> list[str]:

@@ -16,6 +16,7 @@ from jaxshrink.graph import (
 # These take away the most for each check, so they run until nothing more goes before the rest begins.
 STRUCTURE = [
     control.inline_calls,
+    control.unwrap_deep_nests,
     equations.drop_outputs,
     equations.remove_nests,
     context.remove_sharded_equations,

@@ -10,6 +10,7 @@ from jaxshrink.program.model import CLOSURES
 from jaxshrink.search import in_chunks
 
 Part = tuple[Equation, int]
+SHALLOW = 6  # levels of nesting
 # Of these, the operands and results correspond one to one.
 CARRYING = ("while", "custom_linear_solve")
 # The parameters that hold one item for each operand, and for each result.
@@ -52,6 +53,17 @@ def unwrap_blocks(program: Program) -> Iterator[Part]:
         if equation.primitive not in ("jit", "remat2", "pallas_call"):
             blocks = equation.editable_blocks
             yield from ((equation, i) for i, block in enumerate(blocks) if block.equations or len(blocks) < 2)
+
+
+@in_chunks(unwrapped)
+def unwrap_deep_nests(program: Program) -> Iterator[Part]:
+    """The same, but first: each level of a deep nest would cost the other passes a check of its own."""
+    heights: dict[int, int] = {}
+    for equation in program.equations:
+        inside = [max((heights[e.id] for e in b.equations), default=0) for b in equation.editable_blocks]
+        heights[equation.id] = 1 + max(inside, default=-1)
+        if heights[equation.id] > SHALLOW:
+            yield equation, inside.index(max(inside))
 
 
 def _drop_branches(program: Program, parts: Sequence[Part]) -> Program | None:

@@ -7,6 +7,6 @@ from jaxshrink.oracle.runner import Isolation, Runner
 from jaxshrink.oracle.source import Outcome, Source
 
 __all__ = [
-    "DEVICE_HELD", "CommandSucceeds", "Isolation", "Machine", "Oracle", "Outcome", "Runner", "SameFailure", "Source", "Step",
-    "device_is_held", "read_step",
+    "DEVICE_HELD", "CommandSucceeds", "Isolation", "Machine", "Oracle", "Outcome", "Runner",
+    "SameFailure", "Source", "Step", "device_is_held", "read_step",
 ]  # fmt: skip

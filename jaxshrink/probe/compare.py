@@ -36,13 +36,16 @@ def disagreement(
             given = list(map(widen, arguments))
             runs = [Precise(seconds, *noise).evaluate(jaxpr, given) for noise in [(0, 0), *NOISY_RUNS]]
         for i in suspects:
-            if found := _judge(got[i], want[i], [_numbers(run[i]) for run in runs], rtols[i]):
+            honest = [_numbers(run[i]) for run in runs]
+            # Where only a reference is right, the float64 runs share the bug, and tell only of the noise.
+            centre = want[i] if expected is None else honest[0]
+            spread = np.max([_distance(run, centre) for run in honest], axis=0)
+            if found := _judge(got[i], want[i], spread, rtols[i]):
                 return {"output": i, **found}
     return None
 
 
-def _judge(got: Any, want: Any, honest: list[Any], rtol: float) -> dict[str, Any] | None:
-    spread = np.max([_distance(run, want) for run in honest], axis=0)
+def _judge(got: Any, want: Any, spread: Any, rtol: float) -> dict[str, Any] | None:
     finite = spread[np.isfinite(spread)]
     # By chance the injected errors cancel in a few elements, so none counts as steadier than most.
     floor = np.median(finite) if finite.size and rtol else 0

@@ -5,6 +5,7 @@ A candidate for `Types` or `Record` passes each value through `note`, with its v
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from collections.abc import Sequence
@@ -80,10 +81,8 @@ class Record(Job):
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
         recorder = Recorder(self.seconds, Encoder(self.folder, MOST_DATA))
-        try:
+        with contextlib.suppress(CannotEvaluate):  # what was reached is still of use
             recorder.evaluate(*trace(function, arguments))
-        except CannotEvaluate:
-            pass  # what was reached is still of use
         return list(recorder.values.items())
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -28,6 +29,7 @@ PRIVATE_IMPORT_TOKENS = 100
 class Bench:
     run: Run
     flavour: str | None = None  # of a wrong result: a search never goes from wrong numbers to NaNs
+    largest_input: float = math.inf  # of the guilty computation, in elements
     _answers: dict[tuple[str, bytes], Any] = field(default_factory=dict)
 
     @property
@@ -63,6 +65,9 @@ class Bench:
         if self.kind == "wrong-result":
             asserted = self.with_assertion(program) if self.ends(program) else None
             return asserted if asserted and self.run.oracle.fails(self.source(asserted)) else None
+        given = [*program.main.inputs, *program.constants]
+        if self.kind == "out-of-memory" and any(atom.type.size > self.largest_input for atom in given):
+            return None  # the repro would run out of memory before it came to the computation
         try:
             source = self.source(program)
         except Unprintable:

@@ -40,7 +40,12 @@ def place_of(operation: str, origin: Origin) -> Place:
 
 def largest_arrays(program: Program, with_lines: bool) -> str:
     """What a computation that ran out of memory holds."""
-    made = [(var.type, e.primitive, e.origin.user) for e in program.equations for var in e.results]
+    made = [
+        (var.type, e.primitive, e.origin.user)
+        for e in program.equations
+        if not e.editable_blocks
+        for var in e.results
+    ]
     arrays = dict.fromkeys([*made, *((var.type, "an argument", None) for var in program.main.inputs)])
     lines = [
         f"  {type} from {maker}" + (f" at {frame.file}:{frame.line}" if frame and with_lines else "")

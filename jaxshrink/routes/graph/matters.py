@@ -22,7 +22,9 @@ SETTINGS = {"donation": "donation", "input": "sharding the inputs", "output": "s
 
 def what_matters(bench: Bench, program: Program) -> list[str]:
     run = bench.run
-    if bench.kind in ("check", "nan") or run.oracle.rate:  # one run that passes would say nothing
+    if (
+        bench.kind in ("check", "nan", "out-of-memory") or run.oracle.rate
+    ):  # one run that passes would say nothing
         return []
 
     def passes(variant: tuple[str, Program | None]) -> bool:

@@ -34,6 +34,9 @@ def first_failing(bench: Bench, seen: Observation) -> tuple[Program, Program]:
     if seen.step is None:
         raise Declined("it fails outside any computation that JAX has traced")
     guilty = _read(seen, seen.step.computation)
+    bench.largest_input = max(
+        (atom.type.size for atom in [*guilty.main.inputs, *guilty.constants]), default=0
+    )
     if start := _first(bench, _made_up(bench, _printable(bench, guilty))):
         return guilty, start
     wanted = [(seen.step.computation, max(seen.step.call, 1))]

@@ -10,7 +10,7 @@ from typing import Any
 
 from jaxshrink import source
 from jaxshrink.diagnosis import aim_at
-from jaxshrink.environments import installed
+from jaxshrink.environments import pins_of
 from jaxshrink.observe import Observation
 from jaxshrink.oracle import Source
 from jaxshrink.report import Size
@@ -49,10 +49,15 @@ def reduce(run: Run, seen: Observation) -> None:
             run.runner.execution_seconds = min(limit, run.runner.execution_seconds)
         return code if outcome and keeps(code) else None
 
-    repro = functools.partial(_repro, run, functools.cache(lambda: installed(run.runner.machine.python)))
+    def repro(code: Code) -> Repro:
+        pins = pins_of(run.runner.machine.python, code.packages)
+        return Repro(Source(code.text), "source", Size(tokens=code.tokens), pins)
+
     search = run.search(
         start, key=lambda c: c.key, fails=fails, repro=repro, left=lambda c: f"{c.tokens:,} tokens"
     )
+    if run.result.kind == "out-of-memory":  # smaller sizes would fill the machine's memory in earnest
+        barred = [*barred, source.sizes.shrink_integers]
     opening, passes, closing = (
         [step for step in steps if step not in barred]
         for steps in (source.OPENING, source.PASSES, source.CLOSING)
@@ -160,13 +165,3 @@ def _do_without_files(run: Run, best: Code, mirror: Mirror) -> None:
         names = ", ".join(Path(path).name for path in paths[:5])
         which = f" ({names})" if names else ""
         run.note(f"The repro still needs the program's files{which}. Run it where the program ran.")
-
-
-def _repro(run: Run, installed: Callable[[], dict[str, tuple[str, list[str]]]], code: Code) -> Repro:
-    providers = installed().items() if code.packages else ()
-    pins = [
-        f"{name.lower()}=={version}"
-        for name, (version, modules) in providers
-        if set(modules) & set(code.packages)
-    ]
-    return Repro(Source(code.text), "source", Size(tokens=code.tokens), tuple(sorted(pins)))
