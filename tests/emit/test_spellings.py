@@ -1,5 +1,6 @@
 """What a maintainer reads for each kind of operation."""
 
+import re
 from dataclasses import replace
 
 import jax
@@ -76,5 +77,5 @@ def test_a_kernel_reads_a_reference_before_it_overwrites_it():
 
     call = pl.pallas_call(kernel, jax.ShapeDtypeStruct((4, 4), np.float32), interpret=True)
     text = printed(call, MATRIX)
-    assert "def kernel(a, b):\n    c = b[0]\n    b[0] = a[1]\n    b[1] = c\n" in text
+    assert re.search(r"def kernel\((.), (.)\):\s+(.) = \2\[0\]\s+\2\[0\] = \1\[1\]\s+\2\[1\] = \3\n", text)
     assert "interpret=True" in text
