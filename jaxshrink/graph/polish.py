@@ -40,7 +40,11 @@ def use_public_forms(program: Program) -> list[str]:
     return sorted(program.exact & {equation.primitive for equation in program.main.walk(everything=True)})
 
 
-@in_chunks(lambda program, calls: changed(program, {call.id: {"packages": ()} for call in calls}))
+def _without_imports(program: Program, calls: Sequence[Equation]) -> Program:
+    return changed(program, {call.id: {"packages": ()} for call in calls})
+
+
+@in_chunks(_without_imports)
 def drop_imports(program: Program) -> Iterator[Equation]:
     """Do without the package that registers the target of a foreign call."""
     return (call for call in program.walk("ffi_call") if call.params["packages"])
