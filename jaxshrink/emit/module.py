@@ -77,8 +77,10 @@ def _names(program: Program) -> list[str]:
 
 
 def _value(printer: Printer, var: Var) -> Expr:
-    value = printer.program.arguments[var.id].value
-    return printer.arrays.array(var.type, value, "jnp" if Style.JNP in printer.program.style else "np")
+    argument = printer.program.arguments[var.id]
+    # To split an array that is already on a device, JAX compiles one more computation.
+    on_device = Style.JNP in printer.program.style and not argument.sharding
+    return printer.arrays.array(var.type, argument.value, "jnp" if on_device else "np")
 
 
 def _placed(printer: Printer, var: Var, value: Expr) -> Expr:

@@ -7,6 +7,7 @@ from jaxshrink.graph import (
     dtypes,
     equations,
     kernels,
+    loops,
     operands,
     polish,
     sizes,
@@ -49,7 +50,10 @@ COARSE_SIZES = [sizes.sizes_to_one, sizes.halve_sizes]
 VALUES = [values.values_to_zeros, values.values_to_ones, values.values_to_ramps, values.values_to_noise]
 DIGITS = [values.round_values, values.simplify_elements]
 TYPES = [axes.drop_axes, dtypes.simplify_dtypes]
+# A wrong result has no message to tell it from that of another dtype, which is other machine code.
+SAME_DTYPES = [axes.drop_axes, dtypes.drop_unused_x64]
 DETAILS = [
+    loops.loop_on_a_flag,
     equations.merge_inputs,
     equations.bypass_with_other_types,
     operands.reset_parameters,
@@ -57,6 +61,7 @@ DETAILS = [
     context.drop_mesh_axes,
     context.simplify_shardings,
     equations.weaken_equations,
+    equations.chain_equations,
 ]
 POLISH = [
     polish.use_public_forms,

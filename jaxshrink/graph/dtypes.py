@@ -42,3 +42,9 @@ def plainer_dtypes(program: Program) -> Iterator[Mapping[str, str]]:
 def simplify_dtypes(program: Program) -> Iterator[Mapping[str, str]]:
     """Do without 64 bits, and use float32 or int32 for any other dtype."""
     return plainer_dtypes(program)
+
+
+@one_at_a_time(with_dtypes)
+def drop_unused_x64(program: Program) -> list[Mapping[str, str]]:
+    wide = any(type.is_float and type.dtype in NARROWER for type in program.types)
+    return [NARROWER] if program.context.x64 and not wide else []

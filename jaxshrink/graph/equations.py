@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from jaxshrink.graph.surgery import rebuilt, removed, without
+from jaxshrink.graph.surgery import edited, rebuilt, removed, without
 from jaxshrink.program import Atom, Const, Equation, Fill, Program, Ramp, Value, Var
 from jaxshrink.program.edits import repair, value_for
 from jaxshrink.search import in_chunks, one_at_a_time, singly
@@ -96,11 +96,31 @@ def _negate(program: Program, edit: tuple[Equation, Var]) -> Program:
 def weaken_equations(program: Program) -> Iterator[tuple[Equation, Var]]:
     """Where any operation would do, use the plainest."""
     for equation in _single(program) if len(program.equations) > 1 else ():
-        is_plain = len(equation.operands) < 2 and not any(equation.params.values())
+        is_plain = len(equation.operands) < 2 and all(v is None for v in equation.params.values())
         if not is_plain and equation.results[0] not in program.conditions:
             for atom in dict.fromkeys(equation.operands):
                 if isinstance(atom, Var) and not atom.type.ref and (atom.type.is_float or atom.type.is_int):
                     yield equation, atom
+
+
+def _feed(program: Program, edit: tuple[Var, Equation, int]) -> Program:
+    output, old, position = edit
+    new = replace(old, operands=(*old.operands[:position], output, *old.operands[position + 1 :]))
+    joined = edited(program, lambda equation: [new if equation.id == old.id else equation])
+    shorter = _drop_outputs(joined, [program.main.outputs.index(output)])
+    return replace(shorter, stale=output.type != old.operands[position].type)
+
+
+@one_at_a_time(_feed)
+def chain_equations(program: Program) -> Iterator[tuple[Var, Equation, int]]:
+    """Feed an output to a later operation in the place of an input, so that the repro is one expression."""
+    earlier: list[Var] = []
+    for equation in program.main.equations:
+        for position, atom in enumerate(equation.operands):
+            if atom in program.main.inputs:
+                fitting = [var for var in earlier if var.type == atom.type or len(equation.operands) == 1]
+                yield from ((var, equation, position) for var in fitting[-1:])
+        earlier += [var for var in equation.results if var in program.main.outputs]
 
 
 def _merge(program: Program, pairs: Sequence[tuple[Var, Var]]) -> Program:

@@ -1,10 +1,12 @@
 """Keep `while` loops finite: a repro must end once the bug is fixed."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
 from jaxshrink.graph.surgery import rebuilt
-from jaxshrink.program import ZEROS, Atom, Block, Const, Equation, Program, Var
+from jaxshrink.program import ZEROS, Atom, Block, Const, Equation, Program, Type, Var
+from jaxshrink.search import one_at_a_time
 
 
 def surely_ends(program: Program) -> bool:
@@ -47,3 +49,27 @@ def with_stopped_loops(program: Program, *, keep_conditions: bool) -> Program:
         return [replace(equation, blocks=(gated if keep_conditions else Block(test.inputs, (), (go,)), body))]
 
     return rebuilt(replace(program, next_id=next(ids)), stopped) if loops else program
+
+
+def _on_a_flag(program: Program, edit: tuple[Equation, bool]) -> Program:
+    (loop, is_constant), flag = edit, Type((), "bool")
+    given, tested, carried, result = (Var(program.next_id + i, flag) for i in range(4))
+    start = Const(flag, ZEROS) if is_constant else given
+
+    def change(equation: Equation) -> list[Equation]:
+        if equation.id != loop.id:
+            return [equation]
+        test, body = equation.blocks
+        body = Block((*body.inputs, carried), body.equations, (*body.outputs, Const(flag, ZEROS)))
+        blocks = Block((*test.inputs, tested), (), (tested,)), body
+        operands, results = (*equation.operands, start), (*equation.results, result)
+        return [replace(equation, operands=operands, results=results, blocks=blocks)]
+
+    return rebuilt(replace(program, next_id=result.id + 1), change, sweep=True)
+
+
+@one_at_a_time(_on_a_flag)
+def loop_on_a_flag(program: Program) -> Iterator[tuple[Equation, bool]]:
+    """Carry the condition. A compiler treats one that never changes as no loop at all."""
+    loops = [loop for loop in program.walk("while") if loop.blocks[0].equations]
+    return ((loop, is_constant) for loop in loops for is_constant in (False, True))

@@ -221,6 +221,12 @@ class Program:
         return max((type.size for type in self.types), default=0)
 
     @property
+    def largest_input(self) -> int:
+        """In elements. Constants count."""
+        inputs = [var.type.size for var in self.main.inputs]
+        return max([*inputs, *(const.type.size for const in self.constants)], default=0)
+
+    @property
     def values(self) -> list[Value]:
         return [*(a.value for a in self.arguments.values()), *(const.value for const in self.constants)]
 

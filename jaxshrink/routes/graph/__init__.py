@@ -57,7 +57,8 @@ def _stages(bench: Bench, start: Program) -> list[list[Pass[Program]]]:
     needs_values = bench.kind == "wrong-result" or (bench.last_phase is None and start.has_real_values)
     structure = [bench.record_values] * (needs_values and bench.kind != "hang") + graph.STRUCTURE
     costly = bench.last_phase is None and start.largest_array > LARGE_TO_RUN
-    details = [*graph.VALUES, *sizes, *graph.TYPES, *graph.DETAILS, *graph.DIGITS]
+    types = graph.SAME_DTYPES if bench.kind == "wrong-result" else graph.TYPES
+    details = [*graph.VALUES, *sizes, *types, *graph.DETAILS, *graph.DIGITS]
     return [sizes[:1] * costly, structure, [*graph.WIRING, *structure], [*details, *graph.WIRING, *structure]]
 
 

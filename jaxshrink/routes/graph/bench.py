@@ -65,8 +65,7 @@ class Bench:
         if self.kind == "wrong-result":
             asserted = self.with_assertion(program) if self.ends(program) else None
             return asserted if asserted and self.run.oracle.fails(self.source(asserted)) else None
-        given = [*program.main.inputs, *program.constants]
-        if self.kind == "out-of-memory" and any(atom.type.size > self.largest_input for atom in given):
+        if self.kind == "out-of-memory" and program.largest_input > self.largest_input:
             return None  # the repro would run out of memory before it came to the computation
         try:
             source = self.source(program)
@@ -95,6 +94,10 @@ class Bench:
             }
             with_files = replace(source, files={**source.files, **files})
             found = self._job(self.run.runner, "compare", with_files, expected=list(files))
+        return self.asserting(program, found, expected)
+
+    def asserting(self, program: Program, found: Any, expected: list[Value] | None = None) -> Program | None:
+        """`found` is the probe's account of a wrong result."""
         if not found or found["flavour"] != (self.flavour or found["flavour"]):
             return None
         self.flavour, output = found["flavour"], found["output"]

@@ -18,6 +18,7 @@ from jaxshrink.routes.graph.bench import Bench
 MOST_VARIANTS, MOST_SIZES = 10, 3
 ON_CPU = 'import os\n\nos.environ["JAX_PLATFORMS"] = "cpu"\n'
 SETTINGS = {"donation": "donation", "input": "sharding the inputs", "output": "sharding the outputs"}
+SETTINGS["target"] = "naming the kind of device"
 
 
 def what_matters(bench: Bench, program: Program) -> list[str]:

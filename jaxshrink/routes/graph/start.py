@@ -26,7 +26,7 @@ def first_failing(bench: Bench, seen: Observation) -> tuple[Program, Program]:
         alone = _read(seen, nan.computation)
         return _as_recorded(bench, edited(alone, lambda e: [replace(e, origin=nan.origin)]))
     if bench.kind == "wrong-result":
-        return _as_recorded(bench, _read(seen, seen.last("wrong")["computation"]))
+        return _as_audited(bench, seen)
     if bench.kind == "check":
         return _any_computation(bench, seen)
     if bench.run.reference and bench.kind in ("assertion", "exit"):
@@ -34,9 +34,7 @@ def first_failing(bench: Bench, seen: Observation) -> tuple[Program, Program]:
     if seen.step is None:
         raise Declined("it fails outside any computation that JAX has traced")
     guilty = _read(seen, seen.step.computation)
-    bench.largest_input = max(
-        (atom.type.size for atom in [*guilty.main.inputs, *guilty.constants]), default=0
-    )
+    bench.largest_input = guilty.largest_input
     if start := _first(bench, _made_up(bench, _printable(bench, guilty))):
         return guilty, start
     wanted = [(seen.step.computation, max(seen.step.call, 1))]
@@ -119,6 +117,18 @@ def _as_recorded(bench: Bench, guilty: Program, seconds: float = REPEAT_SECONDS)
     if established and (start := _first(bench, iter([whole]))):
         return guilty, start
     raise Declined("its computation does not fail that way on its own")
+
+
+def _as_audited(bench: Bench, seen: Observation) -> tuple[Program, Program]:
+    """The audit has judged this computation against rounding, which is too slow to do twice."""
+    guilty = _read(seen, seen.last("wrong")["computation"])
+    flat = replace(flattened(_printable(bench, guilty)), filler=ONES)
+    bench.run.doing("find_a_start")
+    if bench.run.reference is None and len(flat.main.outputs) == len(guilty.main.outputs):
+        start = bench.asserting(flat, seen.last("wrong"))
+        if start and bench.run.oracle.fails(bench.source(start)):
+            return guilty, start
+    return _as_recorded(bench, guilty)
 
 
 def _any_computation(bench: Bench, seen: Observation) -> tuple[Program, Program]:
