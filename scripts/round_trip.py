@@ -1,4 +1,4 @@
-"""Capture, print and capture again each computation of corpus/programs/, on several releases of JAX.
+"""Capture, print and capture again each computation of corpus/_passing/, on several releases of JAX.
 
 python scripts/round_trip.py                                  # everything
 python scripts/round_trip.py --jax 0.6.2 --program flax_cnn   # a part
@@ -16,7 +16,7 @@ from typing import Any
 from jaxshrink.environments import Header, build, find_release
 
 ROOT = Path(__file__).resolve().parents[1]
-PROGRAMS = sorted(path.stem for path in (ROOT / "corpus/programs").glob("*.py") if path.stem != "sweeping")
+PROGRAMS = sorted(path.stem for path in (ROOT / "corpus/_passing").glob("*.py") if path.stem != "sweeping")
 RELEASES = ["0.4.25", "0.4.35", "0.6.2", "0.10.2", "newest"]
 LIBRARIES = ("flax", "optax", "numpyro", "diffrax", "equinox", "blackjax")
 CATCHING_UP = timedelta(days=21)  # what the libraries get to follow a release of JAX
@@ -36,7 +36,7 @@ def environment(wanted: str) -> tuple[str, Path]:
 
 def round_trips(python: Path | str, program: str, *arguments: str) -> list[Row] | str:
     """A row for each distinct computation, or the last words of a program that did not end well."""
-    command = [python, ROOT / "scripts/round_trip_one.py", ROOT / f"corpus/programs/{program}.py", *arguments]
+    command = [python, ROOT / "scripts/round_trip_one.py", ROOT / f"corpus/_passing/{program}.py", *arguments]
     env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}  # compile each library once
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     if done.returncode:

@@ -65,6 +65,7 @@ def _unused_name(name: str, taken: dict[str, Item]) -> str:
 
 def _in_folder(folder: Path, out: Path, trusted: bool) -> list[Item]:
     files = [path for path in files_under(folder) if path.is_file() and (trusted or not path.is_symlink())]
+    files = [p for p in files if not any(name[0] == "_" for name in p.parent.relative_to(folder).parts)]
     if not folder.resolve().is_relative_to(out.resolve()):
         files = [path for path in files if not path.resolve().is_relative_to(out.resolve())]
     cases = [path.parent for path in files if path.name == "case.toml"]

@@ -42,6 +42,11 @@ def test_a_neighbour_that_only_shares_a_name_or_a_suffix_is_still_an_item(tmp_pa
     assert sorted(items_in(tmp_path, files)) == ["a", "bug", "scan"]
 
 
+def test_a_subfolder_with_an_underscore_holds_no_items_but_still_travels(tmp_path):
+    items = items_in(tmp_path / "_in", {"a.py": "import _util.io", "_util/io.py": "", "_drafts/b.py": ""})
+    assert {name: list(item.files) for name, item in items.items()} == {"a": ["a.py", "_util/io.py"]}
+
+
 def test_names_are_distinct_and_safe_for_folders(tmp_path):
     issues = '[{"number": "../../x", "body": ""}]'
     items = items_in(tmp_path, {"a/bug.py": "", "b/Bug.md": "", "gh.json": issues})
