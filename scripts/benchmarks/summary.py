@@ -45,8 +45,9 @@ def tables(rows: Rows) -> str:
 
 def _case(name: str, row: dict[str, Any]) -> list[Any]:
     def change(unit: str) -> str:
-        sizes = row["before"][unit], row["after"][unit], row["smallest"][unit]
-        return "{:,} → {:,} ({:,})".format(*sizes) if unit == "tokens" or row["route"] == "graph" else ""
+        if unit != "tokens" and row["route"] != "graph":
+            return ""
+        return "{:,} → {:,} ({:,})".format(*(row[size][unit] for size in ("before", "after", "smallest")))
 
     return [
         name,
