@@ -38,20 +38,20 @@ def diagnose(run: Run) -> Observation:
         seen, failure = _audited(run, seen, failure)
     if failure is None:
         raise DidNotFail(_ran_to_the_end(run, seen) + "\nNo compiled result disagrees with its reference.")
-    aim_at(run, failure, seen.ending.seconds)
+    aim_at(run, failure, seen)
     return seen
 
 
-def aim_at(run: Run, failure: Failure, seconds: float) -> None:
+def aim_at(run: Run, failure: Failure, seen: Observation) -> None:
     """Make `failure` the one that candidates must show."""
     options = run.options
     match = options.match if options.match and failure.matches(options.match) else None
     match = WRONG_RESULT.message if failure.kind == "wrong-result" else match
-    criterion = SameFailure(failure, match, options.hang_after)
+    criterion = SameFailure(failure, match, options.hang_after, seen.replacement)
     run.oracle = Oracle(
         run.runner,
         CommandSucceeds(options.check, Path.cwd()) if options.check else criterion,
-        2 * seconds + 30,
+        2 * seen.ending.seconds + 30,
         run.reference if failure.kind != "nan" else None,
         may_be_flaky=failure.kind not in STEADY_KINDS,
         on_check=run.count_check,

@@ -41,6 +41,27 @@ def test_what_names_the_bug_makes_another_failure(first, second):
     assert fingerprint(first) != fingerprint(second)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        'INTERNAL: CpuCallback error: Traceback (most recent call last):\n  File "/a/m.py", line 9, in f\n'
+        '  File "/a/jax/_src/pjit.py", line 1, in g\n  File "{file}", line 3, in host\n{error}',
+        "INTERNAL: CpuCallback error: {error}\n\nAt:\n  {file}(3): host\n  /a/jax/_src/callback.py(26): f\n",
+    ],
+)
+def test_a_callbacks_error_is_told_by_what_was_raised_and_by_whom(form):
+    own, other, in_jax = (
+        raised("run", "XlaRuntimeError", form.format(error=error, file=file))
+        for error, file in [
+            ("ValueError: row", "/a/m.py"),
+            ("KeyError: row", "/a/m.py"),
+            ("E", "/jax/_src/c.py"),
+        ]
+    )
+    assert own.summary.endswith("ValueError: row") and not own.same_as(other)
+    assert own.from_own_callback and not in_jax.from_own_callback
+
+
 def test_bare_assertions_differ_by_the_function_that_raised():
     first, second = (raised("lower", "AssertionError", "", f"jax.m:{name}") for name in ("f", "g"))
     assert first.same_as(first) and not first.same_as(second)

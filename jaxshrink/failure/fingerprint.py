@@ -41,11 +41,14 @@ _HEAP = re.compile(r"(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\)
 _LOG_PREFIX = re.compile(r"^(?:[IWEF]\d{4} [\d:.]+ +\d+|[\d-]+ [\d:.]+ [IWEF]) (?:\S*/)?")
 # A failed check of a status gives the cause on its next line, up to the names of the instructions.
 _STATUS = re.compile(r'\nStatus: ([^"\n]*).*')
+# The error of a callback quotes the Python stack, and only then says what was raised.
+_QUOTED_STACK = re.compile(r"Traceback \(most recent call last\):\n(?:[ \t].*\n)*")
 _DIAGNOSTIC = re.compile(r"(?:^|[:)\"] )error: (.+)", re.MULTILINE)
 
 
 def headline(message: str) -> str:
     """The line that says what is wrong: a compiler's first diagnostic, or else the first line."""
+    message = _QUOTED_STACK.sub("", message)
     if diagnostic := _DIAGNOSTIC.search(message):
         return diagnostic[1].strip()
     lines = []

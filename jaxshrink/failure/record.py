@@ -33,6 +33,8 @@ ERROR_KINDS: dict[Phase, Kind] = {
 }
 BACKEND_ERRORS = ("XlaRuntimeError", "JaxRuntimeError")  # one class, renamed in jax 0.4.34
 OUT_OF_MEMORY = re.compile(r"RESOURCE_EXHAUSTED|Out of memory")
+# The file that raised, in the two ways in which releases of jaxlib quote a callback's stack.
+_IN_CALLBACK = re.compile(r'(?s:CpuCallback error.*?)(?:\nAt:\n +(.+)\(\d+\)|\n +File "(.+)".*\n(?! ))')
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,12 @@ class Failure:
     def summary(self) -> str:
         """The failure in one line."""
         return ": ".join(filter(None, [self.error, headline(self.message)]))
+
+    @property
+    def from_own_callback(self) -> bool:
+        """Whether Python code other than JAX's raised it, while a computation had called back."""
+        found = _IN_CALLBACK.search(self.message)
+        return found is not None and "/jax/_src/" not in (found[1] or found[2])
 
     def same_place(self, other: "Failure") -> bool:
         """Whether both are the same exception or signal from the same place, as far as both know."""

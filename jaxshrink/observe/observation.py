@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jaxshrink.failure import Failure, crashed, exceptions_in, headline, raised
+from jaxshrink.failure import Failure, crashed, exceptions_in, from_output, headline, raised
 from jaxshrink.oracle import Step
 from jaxshrink.processes import Ending
 from jaxshrink.program import Origin, Program
@@ -58,6 +58,14 @@ class Observation:
     def step(self) -> Step | None:
         """The step that failed. None if the failure was outside any, or in one that went unheard."""
         return self._verdict[1]
+
+    @property
+    def replacement(self) -> Failure | None:
+        """How the program ended, if it caught a step's error and raised something else."""
+        end, failure = self.last("end"), self.failure
+        if not (end and failure and self.step) or end["error"] == failure.error or self.ending.status <= 0:
+            return None
+        return from_output(self.ending.status, self.ending.output)
 
     @property
     def killed(self) -> bool:

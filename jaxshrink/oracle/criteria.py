@@ -22,6 +22,7 @@ class SameFailure:
     target: Failure
     match: str | None = None
     hang_after: float | None = None
+    replacement: Failure | None = None  # the exception that the program put in the target's place
     others: dict[tuple[str, str], Failure] = field(default_factory=dict)  # met on the way
     _startup_seconds: float = 0.0
 
@@ -52,7 +53,8 @@ class SameFailure:
         for failure in [outcome.failure, *exceptions_in(outcome.output)]:
             if self.target.same_as(failure, self.match):
                 return replace(outcome, failure=failure)
-        return None
+        # With `from None` it is not, and only the check in a worker has seen it.
+        return outcome if self.replacement and self.replacement.same_as(outcome.failure) else None
 
 
 @dataclass

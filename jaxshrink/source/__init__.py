@@ -13,7 +13,7 @@ from jaxshrink.source import (
 )
 from jaxshrink.source.code import Code, Context, read
 from jaxshrink.source.ending import with_an_ending
-from jaxshrink.source.guards import ArgumentKinds, Claim, claim
+from jaxshrink.source.guards import ArgumentKinds, Claim, claim, reasons_to_raise
 from jaxshrink.source.merge import Module, merged
 
 # Each of these can remove most of a program in one check, so they come first, and once.
@@ -58,5 +58,5 @@ HARMLESS = [statements.drop_what_never_ran]
 
 __all__ = [
     "CLOSING", "HARMLESS", "INVENTING", "OPENING", "PASSES", "ArgumentKinds", "Claim", "Code", "Context",
-    "Module", "claim", "merged", "read", "with_an_ending",
+    "Module", "claim", "merged", "read", "reasons_to_raise", "with_an_ending",
 ]  # fmt: skip

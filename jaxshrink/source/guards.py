@@ -50,6 +50,18 @@ def claim(code: Code) -> Claim | None:
     return Claim(tuple(texts), tuple(values))
 
 
+def reasons_to_raise(code: Code) -> set[str]:
+    """The condition of each `assert` and `raise`, for a callback's, which no traceback leads to."""
+    tree = code.tree
+    conditions: list[cst.CSTNode | None] = []
+    for statement in tree.statements:
+        if isinstance(last := only(statement), cst.Assert):
+            conditions.append(last.test)
+        elif isinstance(last, cst.Raise):
+            conditions.append(next((a.test for a in tree.ancestors(last) if isinstance(a, cst.If)), None))
+    return {tree.source[slice(*tree.span(test))] if test else "" for test in conditions}
+
+
 def _compared(tree: Tree, node: cst.CSTNode, conditions: list[cst.CSTNode]) -> Iterator[cst.CSTNode]:
     """The values behind a truth value. One that was stored in a variable is added to `conditions`."""
     parts: list[cst.CSTNode] = []

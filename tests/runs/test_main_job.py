@@ -49,6 +49,25 @@ def test_finds_the_error_that_a_library_replaced_and_not_the_one_it_survived(pro
     assert "stablehlo.sine" in ran.report
 
 
+def test_an_error_in_a_callback_is_reduced_though_the_program_hides_it(project):
+    project.write("""
+        import logging
+        logging.disable()
+        def lookup(x):
+            if x.max() > 3:
+                raise ValueError("no such row")
+            return x
+        try:
+            x = jnp.arange(5.0)
+            jax.jit(lambda x: jax.pure_callback(lookup, x, x * 2))(x).block_until_ready()
+        except Exception:
+            raise RuntimeError("training failed") from None
+    """)
+    ran = project.shrink()
+    assert "if x.max() > 3:" in ran.code and "training" not in ran.code
+    assert "ValueError: no such row" in project.run_repro().stderr
+
+
 def test_keeps_the_reported_op_when_another_is_unsupported_too(project):
     project.plant("none").write("jax.jit(lambda x: jnp.fft.fft(lax.erf(jnp.exp(x) + 1)) * 2)(jnp.ones(8))")
     project.env["STANDIN"] = "metal-legalize"

@@ -33,6 +33,8 @@ def first_failing(bench: Bench, seen: Observation) -> tuple[Program, Program]:
         return _differs_from_reference(bench, seen)
     if seen.step is None:
         raise Declined("it fails outside any computation that JAX has traced")
+    if seen.failure and seen.failure.from_own_callback:
+        raise Declined("the Python code of a callback raises it")
     guilty = _read(seen, seen.step.computation)
     bench.largest_input = guilty.largest_input
     if start := _first(bench, _made_up(bench, _printable(bench, guilty))):
@@ -40,7 +42,9 @@ def first_failing(bench: Bench, seen: Observation) -> tuple[Program, Program]:
     wanted = [(seen.step.computation, max(seen.step.call, 1))]
     again = bench.run.observer.observe(every_call=seen.step.call > 1, wanted=wanted)
     real = _read(again, seen.step.computation) if seen.step.computation in again.computations else guilty
-    return _as_recorded(bench, real, seen.ending.seconds)
+    # An error that came again at the very same call is hardly a matter of luck. A crash may still be.
+    steady = again.step == seen.step and bench.kind != "crash"
+    return _as_recorded(bench, real, REPEAT_SECONDS if steady else seen.ending.seconds)
 
 
 def _read(seen: Observation, computation: int) -> Program:
@@ -146,10 +150,10 @@ def _differs_from_reference(bench: Bench, seen: Observation) -> tuple[Program, P
     run, complaint = bench.run, bench.run.result.failure
     assert complaint is not None
     again = run.observer.observe(wanted=[(None, 1)])
-    aim_at(run, WRONG_RESULT, seen.ending.seconds)
+    aim_at(run, WRONG_RESULT, seen)
     for number in sorted(filter(again.has_arguments, again.computations))[:MOST_COMPUTATIONS]:
         guilty = _read(again, number)
         if start := _first(bench, iter([flattened(_printable(bench, guilty))])):
             return guilty, start
-    aim_at(run, complaint, seen.ending.seconds)
+    aim_at(run, complaint, seen)
     raise Declined("none of its computations disagrees with the reference")

@@ -32,7 +32,7 @@ def reduce(run: Run, seen: Observation) -> None:
     if run.result.kind in ("wrong-result", "nan"):  # the source shows these only through its own complaint
         if seen.complaint is None or seen.complaint.failure is None:
             raise Declined("its source asserts nothing that could be kept")
-        aim_at(run, seen.complaint.failure, seen.ending.seconds)
+        aim_at(run, seen.complaint.failure, seen)
         seen = seen.complaint
     run.runner.warm_up(run.runner.jobs)
     # A new worker must import the program's libraries and compile its eager operations again.
@@ -101,11 +101,17 @@ def _guarded(run: Run, start: Code) -> tuple[Code, Callable[[Code], bool], list[
     """The start, what candidates must keep besides the failure, and the passes that could not keep it."""
     if run.reference or run.options.check or run.result.kind in ("crash", "hang"):
         return start, lambda code: True, []
-    claim = source.claim(start)
+    if run.result.failure and run.result.failure.from_own_callback:
+        reasons = source.reasons_to_raise(start)
+        context = replace(start.context, allows=lambda code: source.reasons_to_raise(code) <= reasons)
+        start = Code(start.text, context)
+    # After a step's error, a `raise` or an exit only passes it on.
+    in_a_step = run.result.kind in ("lowering-error", "compile-error", "runtime-error", "out-of-memory")
+    claim = None if in_a_step else source.claim(start)
     if claim is None and run.result.kind != "exit":
         kinds = source.ArgumentKinds()
         kinds.are_kept(start)
-        return start, lambda code: source.claim(code) is None and kinds.are_kept(code), []
+        return start, lambda code: (in_a_step or source.claim(code) is None) and kinds.are_kept(code), []
     advice = "With --reference, it can be reduced further."
     if claim is None or not claim.values or claim != source.claim(Code(start.text, start.context)):
         run.note(
