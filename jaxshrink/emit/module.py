@@ -182,7 +182,7 @@ def _lowering(printer: Printer, compiled: Expr, arguments: list[Expr]) -> Expr:
     if printer.release.version < (0, 4, 30):
         return call("export.export", compiled, lowering_platforms=context.lower_for)(*arguments)
     if context.exported:
-        printer.imports |= {"import jax.export"} if printer.release.version < (0, 4, 36) else set()
+        printer.imports.add("import jax.export")  # up to jax 0.7, `import jax` leaves it out
         keyword = (
             "platforms" if printer.release.has("jax.export.export", "platforms") else "lowering_platforms"
         )

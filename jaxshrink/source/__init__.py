@@ -33,6 +33,7 @@ PASSES = [
     structures.prune_matching_structures,
     values.use_recorded_values,
     expressions.use_plain_transformations,
+    expressions.use_plain_calls,
     expressions.take_parts,
     inlining.inline_variables,
     signatures.remove_parameters,

@@ -86,6 +86,20 @@ def use_plain_transformations(code: Code) -> Iterator[Edit]:
                 yield Edit({call.func: "jax.jacrev", total: tree.text(whole)})
 
 
+@one_by_one
+def use_plain_calls(code: Code) -> Iterator[Edit]:
+    """Call a `partial` function directly, and use a tuple for an instance of the program's own class."""
+    tree = code.tree
+    classes = {definition.name.value for definition in tree.walk(cst.ClassDef) if definition.bases}
+    for call in tree.walk(cst.Call):
+        match call.func:
+            case cst.Call(func=maker, args=[function, *bound]) if dotted(maker).endswith("partial"):
+                given = sorted([*bound, *call.args], key=lambda a: bool(a.keyword) or a.star == "**")
+                yield Edit({call: f"{tree.text(function.value)}({', '.join(map(tree.text, given))})"})
+            case cst.Name(value=name) if name in classes and call.args:
+                yield Edit({call: f"({', '.join(tree.text(argument.value) for argument in call.args)},)"})
+
+
 @many_at_once
 def round_numbers(code: Code) -> Iterator[Edit]:
     for number in code.tree.walk(cst.Float):

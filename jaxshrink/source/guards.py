@@ -9,8 +9,9 @@ import libcst as cst
 from jaxshrink.source.code import Code
 from jaxshrink.source.tree import Tree, dotted, only
 
-_COMPLAINS = re.compile(r"(?i)(?:^|\.)_?(?:assert\w*|exit|fail|quit)$")
-_PREDICATE = re.compile(r"(?i)(?:^|\.)(?:assert\w*|\w*close|\w*equal|is[a-z]+|all|any|bool|approx|item)$")
+_ASSERTS = r"assert\w*|check_(?:grads|jvp|vjp|close|eq)"  # those of jax.test_util too
+_COMPLAINS = re.compile(rf"(?i)(?:^|\.)_?(?:{_ASSERTS}|exit|fail|quit)$")
+_PREDICATE = re.compile(rf"(?i)(?:^|\.)(?:{_ASSERTS}|\w*close|\w*equal|is[a-z]+|all|any|bool|approx|item)$")
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,13 @@ def claim(code: Code) -> Claim | None:
 
 
 def reasons_to_raise(code: Code) -> set[str]:
-    """The condition of each `assert` and `raise`, for a callback's, which no traceback leads to."""
+    """Each `assert`, and each `raise` with its condition. No traceback leads to those of a callback."""
     tree = code.tree
-    conditions: list[cst.CSTNode | None] = []
-    for statement in tree.statements:
-        if isinstance(last := only(statement), cst.Assert):
-            conditions.append(last.test)
-        elif isinstance(last, cst.Raise):
-            conditions.append(next((a.test for a in tree.ancestors(last) if isinstance(a, cst.If)), None))
-    return {tree.source[slice(*tree.span(test))] if test else "" for test in conditions}
+    reasons = {tree.text(statement.test) for statement in tree.walk(cst.Assert)}
+    for statement in tree.walk(cst.Raise):
+        tests = [tree.text(above.test) for above in tree.ancestors(statement) if isinstance(above, cst.If)]
+        reasons.add(": ".join([*tests[:1], tree.text(statement.exc or statement)]))
+    return reasons
 
 
 def _compared(tree: Tree, node: cst.CSTNode, conditions: list[cst.CSTNode]) -> Iterator[cst.CSTNode]:

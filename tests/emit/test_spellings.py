@@ -79,3 +79,13 @@ def test_a_kernel_reads_a_reference_before_it_overwrites_it():
     text = printed(call, MATRIX)
     assert re.search(r"def kernel\((.), (.)\):\s+(.) = \2\[0\]\s+\2\[0\] = \1\[1\]\s+\2\[1\] = \3\n", text)
     assert "interpret=True" in text
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 4, 30), reason="jax.export is newer")
+def test_an_export_for_another_platform_is_repeated_in_a_new_process(project):
+    project.write("""
+        from jax import export
+        export.export(jax.jit(lambda x: lax.linalg.schur(x + 1)), platforms=["tpu"])(np.eye(3))
+    """)
+    ran = project.shrink()
+    assert (ran.result["route"], ran.result["primitives"]) == ("graph", ["schur"])

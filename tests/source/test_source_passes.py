@@ -14,7 +14,16 @@ from jaxshrink import source
 from jaxshrink.failure import raised
 from jaxshrink.probe import follower, frames
 from jaxshrink.search import Search
-from jaxshrink.source import Context, Module, classes, inlining, signatures, statements, structures
+from jaxshrink.source import (
+    Context,
+    Module,
+    classes,
+    expressions,
+    inlining,
+    signatures,
+    statements,
+    structures,
+)
 
 PATH = "/project/repro.py"
 HEAD = "import jax\nimport jax.numpy as jnp\n"
@@ -86,6 +95,26 @@ def test_a_method_is_inlined_where_it_is_called():
 def test_a_parameter_goes_with_its_argument_behind_a_transformation():
     text = HEAD + "jax.jit(jax.grad(lambda a, b: jnp.zeros(b), 1))(3, 2.0)"
     assert "jax.grad(lambda b: jnp.zeros(b), 0))(2.0)" in after(signatures.remove_parameters, text)
+
+
+def test_a_partial_function_is_called_directly():
+    text = HEAD + "import functools\nfunctools.partial(jax.jit, donate_argnums=0)(lambda n: jnp.zeros(n))(1)"
+    assert "\njax.jit(lambda n: jnp.zeros(n), donate_argnums=0)(1)" in after(
+        expressions.use_plain_calls, text
+    )
+
+
+def test_a_named_tuple_becomes_a_plain_one():
+    text = HEAD + "import typing\nclass State(typing.NamedTuple):\n    a: int\n    b: int\n"
+    text += "jax.tree.map(jnp.sin, State(1, b='x'))"
+    assert "State" not in after(expressions.use_plain_calls, text)
+
+
+def test_a_gradient_check_is_a_claim_about_its_arguments():
+    text = HEAD + "from jax.test_util import check_grads\nx = jnp.arange(3.0)\n"
+    text += "check_grads(jax.lax.stop_gradient, (x,), 1)"
+    claims = [source.claim(read(text.replace("arange(3.0)", made))) for made in ("arange(3.0)", "ones(3)")]
+    assert claims[0].conditions == ("check_grads(jax.lax.stop_gradient, (x,), 1)",) and claims[0] != claims[1]
 
 
 def test_trees_that_must_match_lose_the_same_branch():
