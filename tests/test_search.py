@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from jaxshrink.search import Pass, Search, in_chunks, shrink_sizes
+from jaxshrink.search import Pass, Search, in_chunks, shrink_sizes, threshold
 
 
 @in_chunks(lambda items, gone: tuple(item for item in items if item not in gone))
@@ -42,3 +42,10 @@ def test_sizes_shrink_to_thresholds_equalities_and_multiples(fails, smallest, tm
     monkeypatch.chdir(tmp_path)
     assert shrink_sizes((512, 512), fails) == smallest
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("begins", [1, 17, 16_385, 888_889, 1_000_000])
+def test_a_threshold_is_found_from_below_in_few_checks(begins):
+    asked = []
+    assert threshold(1_000_000, lambda size: asked.append(size) or size >= begins) == begins
+    assert len(asked) <= 30 and sum(size > 4 * begins for size in asked) <= 1

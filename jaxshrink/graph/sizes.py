@@ -12,7 +12,7 @@ from jaxshrink.graph.surgery import changed
 from jaxshrink.program import Atom, Data, Equation, Fill, Program, Value
 from jaxshrink.program.edits import held_values, retype, with_values
 from jaxshrink.program.values import value_of
-from jaxshrink.search import Pass, Search, in_chunks, one_at_a_time, shrink_sizes, singly
+from jaxshrink.search import Pass, Search, in_chunks, one_at_a_time, shrink_sizes, singly, threshold
 
 # Sizes are not monotone: a failure may show at 3 and 5, and not at 4. Each size up to this is tried.
 SMALL = 8
@@ -119,7 +119,15 @@ def try_small_sizes(program: Program) -> Iterator[Sequence[tuple[int, int]]]:
             yield [(number, size) for number in group]
 
 
+def _bisect_largest(search: Search[Program]) -> None:
+    """Hypothesis would creep down from a large size, and each of those checks is a slow one."""
+    start, sizes = search.best, free_sizes(search.best)
+    if (size := max(sizes, default=0)) > LARGEST_SWEPT:
+        threshold(size, lambda new: search.still_fails(with_sizes(start, [(sizes.index(size), new)])))
+
+
 def _with_hypothesis(search: Search[Program]) -> None:
+    _bisect_largest(search)
     start = search.best
     d = dimensions_of(start)
     sizes = [d.original[node] for node in d.free]

@@ -14,6 +14,9 @@ from .evaluate import Evaluator, bind_unsharded
 
 # Error injected at each operation, in units of its dtype's epsilon. Fast-math functions are this bad.
 ULPS = 4
+# Each addition may lose half an ulp of the total. In a longer sum than this, even roundings that all go one
+# way lose a quarter of that: on average half as much, of a partial sum that is half as large.
+SHORT_SUM = 256
 # These compute nothing, or nothing that can be rounded.
 EXACT = {"broadcast_in_dim", "reshape", "squeeze", "transpose", "rev", "slice", "dynamic_slice", "gather"}
 EXACT |= {"concatenate", "pad", "dynamic_update_slice", "scatter", "select_n", "neg", "abs", "sign", "copy"}
@@ -109,7 +112,8 @@ class Precise(Evaluator):
                 rough = self._accelerated and info.bits <= 32 and equation.params.get("precision") is None
                 bound = bound + total * (2.0**-8 if rough else 0)
                 epsilon = min(epsilon, 2.0**-23)
-            bound = bound + total * min(_terms(equation) * epsilon / 2, 1.0)
+            terms = _terms(equation)
+            bound = bound + total * min(min(terms, SHORT_SUM + terms / 4) * epsilon / 2, 1.0)
         size = self._random.uniform(0.5, 1, result.shape) * self._random.choice([-1, 1], result.shape)
         return self._sign * size * np.where(np.isfinite(bound), bound, 0)
 

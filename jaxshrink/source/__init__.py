@@ -44,6 +44,7 @@ PASSES = [
 # These save no token, so they wait until nothing else helps.
 CLOSING = [
     sizes.shrink_integers,
+    expressions.drop_flags,
     expressions.round_numbers,
 ]
 # These would make an assertion compare made-up or copied numbers.

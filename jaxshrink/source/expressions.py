@@ -100,6 +100,15 @@ def use_plain_calls(code: Code) -> Iterator[Edit]:
                 yield Edit({call: f"({', '.join(tree.text(argument.value) for argument in call.args)},)"})
 
 
+@one_by_one
+def drop_flags(code: Code) -> Iterator[Edit]:
+    """Remove one of several flags in a string, as for XLA_FLAGS."""
+    for string in code.tree.walk(cst.SimpleString):
+        flags = string.raw_value.split()
+        for i in range(len(flags)) if len(flags) > 1 and all(f.startswith("--") for f in flags) else ():
+            yield Edit({string: string.value.replace(string.raw_value, " ".join(flags[:i] + flags[i + 1 :]))})
+
+
 @many_at_once
 def round_numbers(code: Code) -> Iterator[Edit]:
     for number in code.tree.walk(cst.Float):

@@ -99,8 +99,8 @@ class ArgumentKinds:
         call = (code.recording.unfinished or [None])[-1]
         if not isinstance(call, cst.Call) or call.func not in values:
             return True
-        name = values[call.func].template or ""
-        if not name.startswith(("jax.", "jnp.")):
+        name = values[call.func].template or dotted(call.func)
+        if not (name.startswith(("jax.", "jnp.")) or code.tree.is_imported(call.func)):
             return True
         kinds: dict[str | int, str] = {
             argument.keyword.value if argument.keyword else index: values[argument.value].kind

@@ -2,7 +2,12 @@
 
 import sys
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
+
+from jaxshrink.probe.compare import disagreement
 
 
 def test_a_nan_in_a_gradient_names_its_line_and_the_backward_pass(project):
@@ -45,6 +50,7 @@ def test_no_wrong_result_is_found_in_correct_but_delicate_programs(project):
         random = np.random.RandomState(0)
         x = jnp.asarray(random.randn(1_000_000), jnp.float32)
         jax.jit(lambda x: (x * 1.1 + 1e3).sum() - 1e9)(x)
+        jax.jit(lambda x: jnp.cumsum(x)[-1] + x @ jnp.ones_like(x))(jnp.full(3_000_000, 0.1))
         a = jnp.asarray(random.randn(64, 256), jnp.bfloat16)
         jax.jit(lambda a: (a * 1.1 + 0.3) @ (a.T / 3) - a[:, :64])(a)
         logistic = lambda x, _: (3.99 * x - 3.99 * x * x, x)
@@ -112,3 +118,10 @@ def test_check_decides_what_fails(project):
     project.write("print(jax.jit(lambda x: jnp.cumsum(jnp.exp(x) * 2) + 1)(np.ones(5)))")
     ran = project.shrink("--check", "grep -q 'lax.exp('")
     assert (ran.result["kind"], ran.result["primitives"]) == ("check", ["exp"])
+
+
+def test_a_gross_error_is_seen_through_a_sum_of_a_million_terms():
+    x = np.full(1_000_000, 1e-6, np.float32)
+    jaxpr = jax.make_jaxpr(jnp.sum)(x)
+    assert disagreement(jaxpr, [x], [np.float32(0.5)], 60)
+    assert not disagreement(jaxpr, [x], [np.cumsum(x)[-1]], 60)  # added one by one, it is 1% off

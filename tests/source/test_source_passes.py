@@ -104,6 +104,16 @@ def test_a_partial_function_is_called_directly():
     )
 
 
+def test_flags_that_do_not_matter_go():
+    text = "flags = '--a=1 --b=2 --c'\nfloat('x' * ('--b=2' in flags) or 0)"
+    assert "'--b=2'\n" in after(expressions.drop_flags, text)
+
+
+def test_the_arguments_of_any_imported_function_keep_their_kinds():
+    best = reduced("import numpy as np\nx = np.arange(3) * 2.0\nnp.linspace(x, x, -1)")
+    assert "linspace(np.ones(1), np.ones(1), -1)" in best.text
+
+
 def test_a_named_tuple_becomes_a_plain_one():
     text = HEAD + "import typing\nclass State(typing.NamedTuple):\n    a: int\n    b: int\n"
     text += "jax.tree.map(jnp.sin, State(1, b='x'))"
