@@ -18,7 +18,7 @@ for _ in range({}):
 """
 EAGER = "x = jnp.ones(64)\nfor _ in range(1250):\n    x = jnp.tanh(x * 2 + 1) - x\n"
 WEIGHTS = """
-weights = [jnp.ones((8192, 8192)) + i for i in range(8)]
+weights = jax.block_until_ready([jnp.full((8192, 8192), i + 1.0) for i in range(8)])
 @jax.jit
 def model(weights, x):
     for w in weights:
