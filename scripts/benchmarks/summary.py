@@ -25,7 +25,7 @@ def tables(rows: Rows) -> str:
             ),
         }
         parts.append(_table(["Median", "Value"], ([name, f"{value:.3g}"] for name, value in medians.items())))
-    if both := [name for name in rows["shrink-ray"] if name in corpus]:
+    if both := sorted(rows["shrink-ray"].keys() & corpus.keys()):
         heads = [
             "Case",
             "Shrink Ray, s",
@@ -72,11 +72,11 @@ def plot(rows: Rows, path: Path) -> None:
     """The size of the file that a user would have if they stopped each tool at that moment."""
     from matplotlib import pyplot
 
-    names = [name for name in rows["shrink-ray"] if name in rows["corpus"]]
+    names = sorted(rows["shrink-ray"].keys() & rows["corpus"].keys())
     if not names:
         return
     pyplot.rcParams["svg.fonttype"] = "none"
-    columns = min(len(names), 4)
+    columns = math.ceil(math.sqrt(len(names)))
     lines = math.ceil(len(names) / columns)
     figure, grid = pyplot.subplots(lines, columns, figsize=(3.3 * columns, 2.8 * lines), squeeze=False)
     for axes, name in zip(grid.flat, names):
@@ -88,6 +88,8 @@ def plot(rows: Rows, path: Path) -> None:
             rows["corpus"][name]["smallest"]["tokens"], color="grey", linestyle=":", label="smallest.py"
         )
         axes.set(title=name, xlabel="seconds", ylabel="Python tokens", ylim=(0, None))
+    for unused in grid.flat[len(names) :]:
+        unused.remove()
     grid.flat[0].legend()
     figure.tight_layout()
     figure.savefig(path, metadata={"Date": None, "Creator": None})
