@@ -177,8 +177,8 @@ def _exposed(
     for equation in block.equations:
         if not _any_used(equation, used):
             orphans += [var for var in equation.results if var.id in lost and not var.type.ref]
-        for index, inner in enumerate(equation.editable_blocks):
-            inner, values = _exposed(inner, lost, used, ids)
+        for index in range(len(equation.editable_blocks)):  # a new result changes the later blocks too
+            inner, values = _exposed(equation.blocks[index], lost, used, ids)
             equation = replace(equation, blocks=_put(equation.blocks, index, inner))
             count = len(equation.results)
             for value in values:

@@ -17,6 +17,7 @@ from jaxshrink.graph.loops import surely_ends, with_stopped_loops
 from jaxshrink.graph.simplicity import simplicity
 from jaxshrink.graph.sizes import free_sizes, with_sizes
 from jaxshrink.graph.starts import flattened, parts
+from jaxshrink.graph.surgery import removed
 from jaxshrink.probe import dialect, jobs, origins, release  # noqa: F401  (dialect fills the table of rules)
 from jaxshrink.probe.capture import Capture
 from jaxshrink.probe.encode import Encoder
@@ -135,6 +136,24 @@ def test_linked_sizes_shrink_together(expression, tmp_path):
     smaller = settle(with_sizes(program, [(i, min(size, 4)) for i, size in enumerate(free_sizes(program))]))
     assert smaller is not None
     assert smaller.largest_array <= program.largest_array // 3
+
+
+@pytest.mark.parametrize(
+    "nest",
+    [
+        "lax.switch(y.argmax(), [{0}, {0}, {0}], x)",
+        "lax.cond(y[0, 0] > 0, {0}, lambda x: lax.cond(y[0, 1] > 0, {0}, {0}, x), x)",
+        "lax.while_loop(lambda x: x.sum() < 9, {0}, x)",
+        "lax.scan(lambda x, _: (({0})(x), None), x, y)[0]",
+    ],
+)
+def test_any_one_equation_can_be_removed_from_any_block(nest, tmp_path):
+    program, *_ = original(source([nest.format("lambda x: jnp.sin(x).sum(0) + x")], (3, 2)), tmp_path)
+    for equation in (equation for equation in program.equations if not equation.blocks):
+        shorter = removed(program, [equation])
+        assert len(shorter.equations) == len(program.equations) - 1
+        types = inferred(shorter)
+        assert all(types.get(var.id, var.type) == var.type for var in shorter.main.definitions())
 
 
 def test_a_stopped_loop_is_known_to_end(tmp_path):
