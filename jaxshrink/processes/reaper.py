@@ -12,7 +12,9 @@ import sys
 
 
 def main() -> None:
-    if os.fork():  # as no descendant of the driver, it outlives whoever ends the driver's whole tree
+    # As no descendant of the driver, and in no descendant's group, it outlives whoever ends the whole tree.
+    if reaper := os.fork():
+        os.setpgid(reaper, reaper)
         return
     left: set[int | str] = set()
     for line in sys.stdin:
