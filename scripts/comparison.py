@@ -17,12 +17,13 @@ import jax
 import numpy as np
 from normal_form import normal_form
 
-from jaxshrink.emit import Ending, Release, emit
-from jaxshrink.probe import hooks, private
-from jaxshrink.probe.context import capture_computation
-from jaxshrink.probe.encode import Encoder
-from jaxshrink.probe.jobs import MOST_DATA, Types
-from jaxshrink.probe.release import describe
+from jaxshrink.emit import JaxApi, LastLine, emit
+from jaxshrink.probe import compat
+from jaxshrink.probe.capture.computation import capture_computation
+from jaxshrink.probe.capture.encode import Encoder
+from jaxshrink.probe.check.jobs import MOST_DATA, Types
+from jaxshrink.probe.check.release import describe
+from jaxshrink.probe.compat import hooks
 from jaxshrink.program import Program, Style
 from jaxshrink.program.decode import decode_program, decode_type
 from jaxshrink.program.edits import with_values
@@ -68,10 +69,10 @@ class _Recorder(hooks.Listener):
         recording = (self.sink or {}).get(computation.number)
         if recording is None or recording.results is not None:
             return proceed()
-        values = [value_of(np.array(private.to_host(argument))) for argument in arguments]
+        values = [value_of(np.array(compat.to_host(argument))) for argument in arguments]
         recording.program = with_values(recording.program, zip(recording.program.main.inputs, values))
         results = proceed()
-        recording.results = [np.array(private.to_host(result)) for result in results]
+        recording.results = [np.array(compat.to_host(result)) for result in results]
         return results
 
 
@@ -82,9 +83,9 @@ def _recorder() -> _Recorder:
 
 
 @functools.cache
-def release() -> Release:
+def release() -> JaxApi:
     version = tuple(int(part) for part in jax.__version__.split(".")[:3])
-    return Release.described(version, json.loads(json.dumps(describe()["names"])))
+    return JaxApi.described(version, json.loads(json.dumps(describe()["names"])))
 
 
 def recordings(action: Callable[[], object], *, lowers: bool = True) -> list[Recording]:
@@ -99,7 +100,7 @@ def recordings(action: Callable[[], object], *, lowers: bool = True) -> list[Rec
     return list(sink.values())
 
 
-def hand_over(program: Program, job: Callable[[Any, Sequence[Any]], Any], ending: Ending) -> Any:
+def hand_over(program: Program, job: Callable[[Any, Sequence[Any]], Any], ending: LastLine) -> Any:
     """Print the program, run the text, and give its function and arguments to `job`."""
     module, answers = emit(program, release(), ending), []
     names = {"probe": lambda f, *arguments: answers.append(job(f, arguments)), "note": lambda _, x: x}
@@ -122,20 +123,20 @@ def _in_folder_with(files: dict[str, bytes]) -> Iterator[None]:
 
 def recaptured(program: Program) -> Program:
     if program.context.lower_for:  # the text itself must ask for the same lowering
-        return recordings(lambda: hand_over(program, print, Ending.CALL), lowers=False)[-1].program
+        return recordings(lambda: hand_over(program, print, LastLine.CALL), lowers=False)[-1].program
 
     def job(function: Any, arguments: Sequence[Any]) -> Program:
         return recordings(lambda: function.lower(*arguments), lowers=False)[-1].program
 
-    return hand_over(program, job, Ending.HAND_OVER)
+    return hand_over(program, job, LastLine.HAND_OVER)
 
 
 def results_of(program: Program) -> list[np.ndarray]:
     def job(function: Any, arguments: Sequence[Any]) -> list[np.ndarray]:
         function = function.__wrapped__ if Style.EAGER in program.style else function
-        return [private.to_host(result) for result in jax.tree_util.tree_leaves(function(*arguments))]
+        return [compat.to_host(result) for result in jax.tree_util.tree_leaves(function(*arguments))]
 
-    return hand_over(program, job, Ending.HAND_OVER)
+    return hand_over(program, job, LastLine.HAND_OVER)
 
 
 def exact_difference(program: Program) -> str | None:
@@ -150,7 +151,7 @@ def exact_difference(program: Program) -> str | None:
 def public_difference(recording: Recording) -> str | None:
     """How the public form differs: in any variable's type, or, in everyday style, in its numbers."""
     program = recording.program
-    answer = hand_over(program, Types(0, ""), Ending.NOTE)
+    answer = hand_over(program, Types(0, ""), LastLine.NOTE)
     types = {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
     for var in program.main.definitions():
         if types.get(var.id, var.type) != var.type:

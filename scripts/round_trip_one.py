@@ -21,7 +21,7 @@ def round_trips(path: str) -> list[dict[str, Any]]:
     import comparison  # imports JAX, which must find the flags set
     from normal_form import normal_form
 
-    from jaxshrink.emit import Ending, emit
+    from jaxshrink.emit import LastLine, emit
 
     recorded = comparison.recordings(lambda: runpy.run_path(path, run_name="__main__"))
     recorded.sort(key=lambda recording: recording.results is not None)  # of equal ones, keep one that ran
@@ -29,7 +29,7 @@ def round_trips(path: str) -> list[dict[str, Any]]:
     for recording in {tuple(normal_form(r.program)): r for r in recorded}.values():
         bound: list[str] = []
         with contextlib.suppress(Exception):  # `differences` reports it
-            text = emit(recording.program, comparison.release(), Ending.CALL).text
+            text = emit(recording.program, comparison.release(), LastLine.CALL).text
             bound = sorted(set(re.findall(r"(\w+)_p\.bind\(", text)))
         found = {form: reason[:LONGEST_REASON] for form, reason in comparison.differences(recording).items()}
         equations = recording.program.main.walk(everything=True)

@@ -14,14 +14,14 @@ from jaxshrink.emit import (  # noqa: F401  (each adds its rules to the table)
 )
 from jaxshrink.emit.expr import Unprintable
 from jaxshrink.emit.layout import formatted
-from jaxshrink.emit.module import Ending, Module, emit, unprintable
-from jaxshrink.emit.release import Release
+from jaxshrink.emit.module import LastLine, PrintedFile, emit, unprintable
+from jaxshrink.emit.release import JaxApi
 from jaxshrink.emit.rules import has_public_form
 
 __all__ = [
-    "Ending",
-    "Module",
-    "Release",
+    "JaxApi",
+    "LastLine",
+    "PrintedFile",
     "Unprintable",
     "emit",
     "formatted",

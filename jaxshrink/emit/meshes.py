@@ -4,12 +4,12 @@ import math
 from collections import Counter
 
 from jaxshrink.emit.expr import Expr, call, name, pack
-from jaxshrink.emit.release import Release
+from jaxshrink.emit.release import JaxApi
 from jaxshrink.program import Program, Sharding
 
 
 class Meshes:
-    def __init__(self, program: Program, release: Release) -> None:
+    def __init__(self, program: Program, release: JaxApi) -> None:
         self.assignments: dict[str, Expr] = {}
         self._program, self._release = program, release
         self._named: dict[object, Expr] = {}

@@ -8,13 +8,13 @@ from typing import Any
 from jaxshrink.emit.expr import Expr, Unprintable, call, expr, function_of, name, pack
 from jaxshrink.emit.layout import assemble
 from jaxshrink.emit.printer import DEEPEST_CLOSURE, LONGEST_FOLDED, Printer
-from jaxshrink.emit.release import Release
+from jaxshrink.emit.release import JaxApi
 from jaxshrink.program import DEVICE_COUNT_FLAG, Block, Equation, Program, Style, Type, Var
 
 LETTERS = "xyzwuv"
 
 
-class Ending(enum.Enum):
+class LastLine(enum.Enum):
     CALL = enum.auto()
     WAIT = enum.auto()  # wait for the result, since a failure while running shows only when it is needed
     AGREE = enum.auto()  # assert what `program.assertion` says
@@ -24,15 +24,15 @@ class Ending(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Module:
+class PrintedFile:
     text: str
     files: dict[str, bytes]
 
 
-def emit(program: Program, release: Release, ending: Ending) -> Module:
-    printer = Printer(program, release, notes=ending == Ending.NOTE)
-    hands_over = ending in (Ending.HAND_OVER, Ending.NOTE)
-    eager = Style.EAGER in program.style and not hands_over and ending != Ending.AGREE
+def emit(program: Program, release: JaxApi, ending: LastLine) -> PrintedFile:
+    printer = Printer(program, release, notes=ending == LastLine.NOTE)
+    hands_over = ending in (LastLine.HAND_OVER, LastLine.NOTE)
+    eager = Style.EAGER in program.style and not hands_over and ending != LastLine.AGREE
     lines = _eagerly(printer, ending) if eager else _called(printer, ending)
     if ambient := printer.meshes.ambient:
         lines = [f"with {printer.text(ambient)}:", *(line and f"    {line}" for line in lines)]
@@ -41,10 +41,10 @@ def emit(program: Program, release: Release, ending: Ending) -> Module:
         setup.append(printer.text(call("sys.setrecursionlimit", 100 * printer.deepest)))
     setup += [f"{variable} = {printer.text(value)}" for variable, value in printer.meshes.assignments.items()]
     text = assemble(_environment(program), printer.imports, setup, printer.definitions, lines)
-    return Module(text, printer.arrays.files)
+    return PrintedFile(text, printer.arrays.files)
 
 
-def unprintable(program: Program, release: Release) -> dict[int, str]:
+def unprintable(program: Program, release: JaxApi) -> dict[int, str]:
     """The innermost equations that cannot be printed, by id, each with the reason."""
     found: dict[int, str] = {}
     for equation in program.equations:
@@ -104,7 +104,7 @@ def _ends_in_its_outputs(main: Block) -> bool:
     return last is not None and set(main.outputs) <= set(last.results)
 
 
-def _eagerly(printer: Printer, ending: Ending) -> list[str]:
+def _eagerly(printer: Printer, ending: LastLine) -> list[str]:
     main = printer.program.main
     captured = {var.id for e in main.equations for block in e.blocks for var in block.free_variables()}
     for var, variable in zip(main.inputs, _names(printer.program)):
@@ -119,16 +119,16 @@ def _eagerly(printer: Printer, ending: Ending) -> list[str]:
     return [*printer.lines, *(line for line in last if not line.isidentifier())]
 
 
-def _called(printer: Printer, ending: Ending) -> list[str]:
+def _called(printer: Printer, ending: LastLine) -> list[str]:
     program, names = printer.program, _names(printer.program)
     printer.bound = {var.id: Expr(variable) for var, variable in zip(program.main.inputs, names)}
     result, body, printer.lines = expr(_body(printer)), printer.lines, []
-    values = _arguments(printer, names, all_named=ending == Ending.AGREE)
+    values = _arguments(printer, names, all_named=ending == LastLine.AGREE)
     arguments = [_placed(printer, var, value) for var, value in zip(program.main.inputs, values)]
     options, function = _jit_options(printer), Expr("f")
 
     short = Style.FOLD in program.style and not body and len(result.text) <= LONGEST_FOLDED
-    if short and ending != Ending.AGREE:
+    if short and ending != LastLine.AGREE:
         direct = result.text.removesuffix(f"({', '.join(names)})")
         is_name = direct != result.text and direct.replace(".", "").isidentifier()
         is_name = is_name and direct.split(".")[0] not in names
@@ -136,13 +136,13 @@ def _called(printer: Printer, ending: Ending) -> list[str]:
     else:
         printer.definitions.append(printer.definition("f", names, body, result))
     compiled = call("jax.jit", function, **options)
-    if function.text == "f" and not options and ending != Ending.AGREE:
+    if function.text == "f" and not options and ending != LastLine.AGREE:
         printer.definitions[-1].insert(0, "@" + printer.text(name("jax.jit")))
         compiled = function
 
-    if ending in (Ending.HAND_OVER, Ending.NOTE):
+    if ending in (LastLine.HAND_OVER, LastLine.NOTE):
         last = printer.text(Expr("probe")(compiled, *arguments))
-    elif ending == Ending.AGREE:
+    elif ending == LastLine.AGREE:
         return [*printer.lines, *_agreement(printer, compiled(*arguments), function(*values))]
     elif program.context.lower_for:
         last = printer.text(_lowering(printer, compiled, arguments))
@@ -190,12 +190,12 @@ def _lowering(printer: Printer, compiled: Expr, arguments: list[Expr]) -> Expr:
     return compiled.dot("trace")(*arguments).dot("lower")(lowering_platforms=context.lower_for)
 
 
-def _last_line(printer: Printer, result: Expr, ending: Ending) -> str:
-    if ending == Ending.NO_NAN:
+def _last_line(printer: Printer, result: Expr, ending: LastLine) -> str:
+    if ending == LastLine.NO_NAN:
         has_nan = call("np.isnan", result)
         whole = has_nan.dot("any")() if printer.program.main.outputs[0].type.size > 1 else has_nan
         return f"assert not {printer.text(whole)}"
-    return printer.text(call("jax.block_until_ready", result) if ending == Ending.WAIT else result)
+    return printer.text(call("jax.block_until_ready", result) if ending == LastLine.WAIT else result)
 
 
 def _agreement(printer: Printer, compiled: Expr, reference: Expr) -> list[str]:

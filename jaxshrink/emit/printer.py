@@ -8,7 +8,7 @@ from typing import Any
 from jaxshrink.emit.arrays import Arrays
 from jaxshrink.emit.expr import Expr, Unprintable, expr, function_of
 from jaxshrink.emit.meshes import Meshes
-from jaxshrink.emit.release import Release
+from jaxshrink.emit.release import JaxApi
 from jaxshrink.emit.rules import Site, Unpacked, printed
 from jaxshrink.program import Atom, Block, Const, Equation, Program, Sharding, Style, Var
 
@@ -20,7 +20,7 @@ INDENT = "    "
 
 
 class Printer:
-    def __init__(self, program: Program, release: Release, notes: bool) -> None:
+    def __init__(self, program: Program, release: JaxApi, notes: bool) -> None:
         self.program, self.release = program, release
         self.arrays = Arrays(program.style, program.context.x64)
         self.meshes = Meshes(program, release)

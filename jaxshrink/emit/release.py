@@ -21,12 +21,12 @@ class Parameter(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Release:
+class JaxApi:
     version: tuple[int, ...]
     signatures: Mapping[str, list[Parameter]]
 
     @classmethod
-    def described(cls, version: tuple[int, ...], names: Mapping[str, list[list[Any]]]) -> "Release":
+    def described(cls, version: tuple[int, ...], names: Mapping[str, list[list[Any]]]) -> "JaxApi":
         signatures = {
             name.replace("jax.lax.", "lax."): [Parameter(*map(decode_param, p)) for p in parameters]
             for name, parameters in names.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxshrink.emit.expr import Expr, Unprintable, call, dtype, imported
-from jaxshrink.emit.release import NoPublicForm, Release
+from jaxshrink.emit.release import JaxApi, NoPublicForm
 from jaxshrink.program import ZEROS, BlockParam, Dtype, Equation, Opaque, Sharding, Style, Type
 from jaxshrink.program.params import mapped, parts_of
 
@@ -40,7 +40,7 @@ class Site:
     printer: "Printer"
 
     @property
-    def release(self) -> Release:
+    def release(self) -> JaxApi:
         return self.printer.release
 
     @property
@@ -87,7 +87,7 @@ def only_if(condition: object) -> None:
         raise NoPublicForm
 
 
-def has_public_form(primitive: str, release: Release) -> bool:
+def has_public_form(primitive: str, release: JaxApi) -> bool:
     return primitive in _RULES or _function_named(primitive, release) is not None
 
 
@@ -125,7 +125,7 @@ def shape_and_dtype(type: Type) -> Expr:
     return call("jax.ShapeDtypeStruct", type.shape, dtype(type.dtype))
 
 
-def _function_named(primitive: str, release: Release) -> str | None:
+def _function_named(primitive: str, release: JaxApi) -> str | None:
     name = ALIASES.get(primitive, primitive)
     return next(filter(release.has, [f"lax.{name}", f"lax.linalg.{name}"]), None)
 

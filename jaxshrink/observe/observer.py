@@ -42,7 +42,7 @@ class Observer:
         folder.mkdir()
         marker = folder / "step"
         command = machine.probe(
-            "observer",
+            "record.observer",
             folder=str(folder),
             script=target.script,
             module=target.module,

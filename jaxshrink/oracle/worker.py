@@ -29,7 +29,7 @@ class Worker:
         settings = {"requests": requests, "replies": replies, "marker": str(self._marker), "fork": fork}
         env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **machine.without_flags}
         env["JAX_TRACEBACK_FILTERING"] = "off"  # or the frame that raised is hidden
-        command = machine.probe("worker", **settings)
+        command = machine.probe("check.worker", **settings)
         self._child = Child(command, cwd=folder, env=env, pass_fds=[requests, replies])
         os.close(requests)
         os.close(replies)

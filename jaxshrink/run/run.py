@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
 
-from jaxshrink.emit import Release
+from jaxshrink.emit import JaxApi
 from jaxshrink.failure import Failure
 from jaxshrink.inputs import Script
 from jaxshrink.observe import Observer
@@ -43,7 +43,7 @@ class Run:
     progress: Progress
     result: Result  # what is known so far; `record` adds to it
     ledger: Ledger = field(default_factory=Ledger)
-    release: Release = field(init=False)  # set once a worker has described it
+    release: JaxApi = field(init=False)  # set once a worker has described it
     oracle: Oracle = field(init=False)  # set once the failure is known
     earlier_origins: list[Place] | None = None  # of a run that this one resumes
     stablehlo: str | None = None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from jaxshrink.emit import Release
+from jaxshrink.emit import JaxApi
 from jaxshrink.environments import Header, choose_interpreter, has_all, read_header
 from jaxshrink.errors import UsageError
 from jaxshrink.inputs import Script, load
@@ -71,7 +71,7 @@ def describe_jax(run: Run) -> None:
         raise UsageError(
             f"{run.runner.machine.python} has jax {described['jax']}. jaxshrink needs {oldest} or later."
         )
-    run.release = Release.described(version, described["names"])
+    run.release = JaxApi.described(version, described["names"])
     known = {name: described[name] for name in ("python", "system", "packages")}
     run.record(environment=replace(run.result.environment, **known))
 

@@ -11,7 +11,7 @@ from jaxshrink.source import (
     structures,
     values,
 )
-from jaxshrink.source.code import Code, Context, read
+from jaxshrink.source.code import Code, CodeContext, read
 from jaxshrink.source.ending import with_an_ending
 from jaxshrink.source.guards import ArgumentKinds, Claim, claim, reasons_to_raise
 from jaxshrink.source.merge import Module, merged
@@ -59,6 +59,6 @@ INVENTING = [
 HARMLESS = [statements.drop_what_never_ran]
 
 __all__ = [
-    "CLOSING", "HARMLESS", "INVENTING", "OPENING", "PASSES", "ArgumentKinds", "Claim", "Code", "Context",
+    "CLOSING", "HARMLESS", "INVENTING", "OPENING", "PASSES", "ArgumentKinds", "Claim", "Code", "CodeContext",
     "Module", "claim", "merged", "read", "reasons_to_raise", "with_an_ending",
 ]  # fmt: skip

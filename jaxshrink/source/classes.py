@@ -63,7 +63,7 @@ def _dissolved(code: Code, kind: cst.ClassDef, calls: list[cst.Call]) -> dict[cs
 
 def _closed(code: Code, call: cst.Call) -> dict[cst.CSTNode, str]:
     """The constructor will run where the class stood, so its arguments can use no variable."""
-    values = {argument.value: code.recording.values.get(argument.value) for argument in call.args}
+    values = {argument.value: code.execution.values.get(argument.value) for argument in call.args}
     return {node: value.filled() for node, value in values.items() if value and value.template}
 
 

@@ -11,8 +11,8 @@ import libcst as cst
 
 from jaxshrink.search import Pass, in_chunks, one_at_a_time
 from jaxshrink.source import normal
+from jaxshrink.source.execution import Execution, Follow
 from jaxshrink.source.liveness import remove_dead
-from jaxshrink.source.recording import Follow, Recording
 from jaxshrink.source.tree import Tree
 
 ALWAYS_THERE = {"jax", "jaxlib", "numpy", "ml_dtypes", *sys.stdlib_module_names}
@@ -22,7 +22,7 @@ _TOKEN = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\d[\w.]*|\w+|[*/
 
 
 @dataclass(frozen=True)
-class Context:
+class CodeContext:
     """What all candidates of one search share."""
 
     follow: Follow
@@ -43,17 +43,17 @@ class Edit:
 @dataclass(frozen=True)
 class Code:
     text: str  # in normal form
-    context: Context = field(compare=False, repr=False)
+    context: CodeContext = field(compare=False, repr=False)
 
     @property
     def tree(self) -> Tree:
         return self._remembered("_tree", lambda: Tree(self.text))  # type: ignore[return-value]
 
     @property
-    def recording(self) -> Recording:
+    def execution(self) -> Execution:
         """What a run of this text computed. The first use costs that run."""
-        make = lambda: Recording(self.tree, self.context.follow)  # noqa: E731
-        return self._remembered("_recording", make)  # type: ignore[return-value]
+        make = lambda: Execution(self.tree, self.context.follow)  # noqa: E731
+        return self._remembered("_execution", make)  # type: ignore[return-value]
 
     @cached_property
     def packages(self) -> list[str]:
@@ -103,7 +103,7 @@ class Code:
         return self.__dict__[name]
 
 
-def read(text: str, context: Context) -> Code | None:
+def read(text: str, context: CodeContext) -> Code | None:
     """A program in normal form, or None if this Python cannot parse it."""
     if (module := normal.parse(text)) is None:
         return None

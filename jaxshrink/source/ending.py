@@ -19,16 +19,16 @@ MOST_TRIES = 80
 
 def with_an_ending(code: Code, passes: Callable[[Code], bool], fails: Callable[[Code], bool]) -> Code | None:
     """The code, given such results that it passes without the failing call. None if there are none."""
-    tree, recording = code.tree, code.recording
-    if len(recording.lines) < 2 or not recording.unfinished:
+    tree, execution = code.tree, code.execution
+    if len(execution.lines) < 2 or not execution.unfinished:
         return code
-    last = recording.unfinished[-1]
-    failing = next((s for s in tree.statements if tree.line(s) == recording.lines[-1]), last)
-    averted = {last: STAND_IN} if tree.line(last) == recording.lines[-1] else {failing: ""}
-    scopes = dict.fromkeys(tree.scope(node) for node in [*averted, *reversed(recording.unfinished)])
+    last = execution.unfinished[-1]
+    failing = next((s for s in tree.statements if tree.line(s) == execution.lines[-1]), last)
+    averted = {last: STAND_IN} if tree.line(last) == execution.lines[-1] else {failing: ""}
+    scopes = dict.fromkeys(tree.scope(node) for node in [*averted, *reversed(execution.unfinished)])
     functions = [scope for scope in scopes if isinstance(scope, Function)]
     functions += [
-        node for node in tree.nodes if isinstance(node, Function) and recording.was_never_called(node)
+        node for node in tree.nodes if isinstance(node, Function) and execution.was_never_called(node)
     ]
     for results in itertools.islice(_choices(functions), MOST_TRIES):
         without = code.edited([Edit(_returning(tree, results, averted))])

@@ -15,7 +15,7 @@ _TRANSFORMATION = re.compile(r".*\.(?:filter_)?(?:value_and_)?(jit|grad|vmap|che
 @one_by_one
 def take_parts(code: Code) -> Iterator[Edit]:
     """Replace an expression by a part that can stand for it. This also unwraps `jax.jit(f)`."""
-    tree, values, unfinished = code.tree, code.recording.values, code.recording.unfinished
+    tree, values, unfinished = code.tree, code.execution.values, code.execution.unfinished
     for node in tree.expressions:
         if tree.is_imported(node):
             continue
@@ -37,7 +37,7 @@ def delete_items(code: Code) -> Iterator[Edit]:
     """Remove arguments, elements, indices, decorators and base classes."""
     tree = code.tree
     items = (cst.Arg, cst.BaseElement, cst.BaseDictElement, cst.SubscriptElement, cst.Decorator, cst.CompIf)
-    failing = {above for node in code.recording.unfinished for above in tree.ancestors(node)}
+    failing = {above for node in code.execution.unfinished for above in tree.ancestors(node)}
     for item in tree.walk(items):
         parent = tree.parent[item]
         is_required = (  # a library's function seldom does without its one argument
@@ -70,7 +70,7 @@ def drop_annotations(code: Code) -> Iterator[Edit]:
 @one_by_one
 def use_plain_transformations(code: Code) -> Iterator[Edit]:
     """Use JAX's own for a library's, and one that asks nothing of the result for `jax.grad`."""
-    tree, unfinished = code.tree, code.recording.unfinished
+    tree, unfinished = code.tree, code.execution.unfinished
     for node in tree.walk(cst.Attribute):
         if found := _TRANSFORMATION.fullmatch(dotted(node)):
             yield Edit({node: f"jax.{found[1]}"})
@@ -78,7 +78,7 @@ def use_plain_transformations(code: Code) -> Iterator[Edit]:
         if dotted(call.func) != "jax.grad" or not call.args:
             continue
         function, use = call.args[0].value, tree.parent[call]
-        if isinstance(use, cst.Call) and use in unfinished and len(code.recording.lines) > 1:
+        if isinstance(use, cst.Call) and use in unfinished and len(code.execution.lines) > 1:
             yield Edit({use: f"jax.vjp({', '.join(tree.text(a) for a in [call.args[0], *use.args])})"})
         match function:
             case cst.Lambda(body=cst.Call(func=cst.Attribute(value=summed, attr=cst.Name("sum"))) as total):
@@ -128,7 +128,7 @@ def _has_idle_callback(code: Code, call: cst.CSTNode) -> bool:
     tree = code.tree
     given = [argument.value for argument in getattr(call, "args", ())]
     named = [tree.parent[s] for g in given if isinstance(g, cst.Name) for s in tree.stores[tree.variable(g)]]
-    return any(isinstance(f, Function) and code.recording.was_never_called(f) for f in [*given, *named])
+    return any(isinstance(f, Function) and code.execution.was_never_called(f) for f in [*given, *named])
 
 
 def _is_callee(tree: Tree, node: cst.CSTNode) -> bool:

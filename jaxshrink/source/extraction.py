@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import libcst as cst
 
 from jaxshrink.source.code import Code
-from jaxshrink.source.recording import Tracer, Value
+from jaxshrink.source.execution import Tracer, Value
 from jaxshrink.source.tree import Changes, Variable, only
 
 _AS_WRITTEN = (cst.BaseNumber, cst.SimpleString, cst.Lambda)
@@ -53,14 +53,14 @@ class Extraction:
         tree, changes = self.code.tree, Changes()
         for child in tree.children[node]:
             changes |= self._replace(child, outside)
-        callee = self.code.recording.values.get(node.func) if isinstance(node, cst.Call) else None
+        callee = self.code.execution.values.get(node.func) if isinstance(node, cst.Call) else None
         if isinstance(node, cst.Call) and callee and callee.kind == "flax module":  # no plain call works
             arguments = ["jax.random.key(0)", *(tree.text(argument, changes) for argument in node.args)]
             return {node: f"{tree.text(node.func, changes)}.init_with_output({', '.join(arguments)})[0]"}
         return changes
 
     def _replace(self, node: cst.CSTNode, outside: set[cst.Name]) -> Changes:
-        tree, value = self.code.tree, self.code.recording.values.get(node)
+        tree, value = self.code.tree, self.code.execution.values.get(node)
         if isinstance(node, cst.Name):
             return {node: self._variable(node)} if node in outside else {}
         if (
@@ -83,13 +83,13 @@ class Extraction:
                 raise
         # Such as `self.layer(x)`. If `x` is of the same type, it keeps the data flowing.
         for name in tree.reads(node):
-            operand = self.code.recording.values.get(name)
+            operand = self.code.execution.values.get(name)
             if name not in outside and operand and operand.filled() == value.filled():
                 return {node: name.value}
         return {node: value.filled()}
 
     def _variable(self, name: cst.Name) -> str:
-        tree, values = self.code.tree, self.code.recording.values
+        tree, values = self.code.tree, self.code.execution.values
         variable = tree.variable(name)
         if variable in self._known:
             return self._known[variable]
@@ -110,7 +110,7 @@ class Extraction:
 
     def _local(self, name: cst.Name, value: Value | None, stores: list[cst.Name]) -> str:
         """Repeat the statement that made a value, or follow a parameter back to its argument."""
-        tree, values = self.code.tree, self.code.recording.values
+        tree, values = self.code.tree, self.code.execution.values
         store = ([store for store in stores if tree.line(store) < tree.line(name)] or stores)[-1]
         statement = tree.statement(store)
         if not isinstance(tree.parent[store], cst.Param) and isinstance(only(statement), _DEFINITIONS):
@@ -128,6 +128,6 @@ class Extraction:
     def _maker(self, value: Value) -> cst.CSTNode | None:
         """The innermost call or lambda that gave this very object."""
         same = (
-            node for node, other in self.code.recording.values.items() if other.identity == value.identity
+            node for node, other in self.code.execution.values.items() if other.identity == value.identity
         )
         return next((node for node in same if isinstance(node, (cst.Call, cst.Lambda))), None)

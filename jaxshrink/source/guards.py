@@ -27,18 +27,18 @@ class Claim:
 
 def claim(code: Code) -> Claim | None:
     """None unless the program ends in its own `assert`, `raise`, exit, or call of an assertion."""
-    tree, recording = code.tree, code.recording
+    tree, execution = code.tree, code.execution
     by_line = {tree.line(statement): statement for statement in tree.statements}
-    stack = [by_line[line] for line in recording.lines if line in by_line]
-    calls = [node for node in recording.unfinished if isinstance(node, cst.Call)]
+    stack = [by_line[line] for line in execution.lines if line in by_line]
+    calls = [node for node in execution.unfinished if isinstance(node, cst.Call)]
     last = only(stack[-1]) if stack else None
-    called = dotted(calls[-1].func) if calls and tree.line(calls[-1]) == recording.lines[-1] else ""
+    called = dotted(calls[-1].func) if calls and tree.line(calls[-1]) == execution.lines[-1] else ""
     conditions: list[cst.CSTNode]
-    if isinstance(last, cst.Assert) and recording.raised_by_program:
+    if isinstance(last, cst.Assert) and execution.raised_by_program:
         conditions = [last.test]
     elif _COMPLAINS.search(called) and ("assert" in called.lower() or calls[-1].args):
         conditions = [calls[-1]]
-    elif _COMPLAINS.search(called) or (isinstance(last, cst.Raise) and recording.raised_by_program):
+    elif _COMPLAINS.search(called) or (isinstance(last, cst.Raise) and execution.raised_by_program):
         conditions = []
     else:
         return None
@@ -47,7 +47,7 @@ def claim(code: Code) -> Claim | None:
         conditions += next(filter(None, tests), [])
     parts = [part for condition in conditions for part in _compared(tree, condition, conditions)]
     texts = [tree.source[slice(*tree.span(condition))] for condition in conditions]
-    values = [recording.values[part].digest for part in parts if part in recording.values]
+    values = [execution.values[part].digest for part in parts if part in execution.values]
     return Claim(tuple(texts), tuple(values))
 
 
@@ -95,8 +95,8 @@ class ArgumentKinds:
     _first: dict[str, dict[str | int, str]] = field(default_factory=dict)
 
     def are_kept(self, code: Code) -> bool:
-        values = code.recording.values
-        call = (code.recording.unfinished or [None])[-1]
+        values = code.execution.values
+        call = (code.execution.unfinished or [None])[-1]
         if not isinstance(call, cst.Call) or call.func not in values:
             return True
         name = values[call.func].template or dotted(call.func)

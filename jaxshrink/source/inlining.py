@@ -80,7 +80,7 @@ def _loads_after(tree: Tree, name: cst.Name, statement: cst.CSTNode) -> list[cst
 
 def _callee(code: Code, call: cst.Call) -> tuple[Function | None, cst.CSTNode | None]:
     """The function that a call runs, and for a method what becomes its `self`."""
-    tree, value = code.tree, code.recording.values.get(call.func)
+    tree, value = code.tree, code.execution.values.get(call.func)
     if isinstance(call.func, cst.Lambda):
         return call.func, None
     for function in tree.walk(cst.FunctionDef) if value and value.line else ():

@@ -9,8 +9,8 @@ import libcst as cst
 
 from jaxshrink.search import Pass, Search
 from jaxshrink.source.code import Code
+from jaxshrink.source.execution import Tracer
 from jaxshrink.source.extraction import Extraction, Stuck
-from jaxshrink.source.recording import Tracer
 from jaxshrink.source.tree import only
 
 MOST_SITES, MOST_NESTS, DEEPEST_NEST = 20, 10, 3
@@ -22,7 +22,7 @@ _SETUP = re.compile(
 
 
 def _jump_to_failure(search: Search[Code]) -> None:
-    """All candidates come from one recording, and the first that fails ends the pass."""
+    """All candidates come from one execution, and the first that fails ends the pass."""
     start = search.best
     search.sweep(
         lambda code: _candidates(code) if code is start else [],
@@ -53,17 +53,17 @@ def _candidates(code: Code) -> Iterator[tuple[str, list[str]]]:
 
 def _sites(code: Code) -> Iterator[tuple[Extraction, str, bool]]:
     """Expressions that may fail alone, the innermost first, and whether each had returned."""
-    tree, recording = code.tree, code.recording
-    for call in recording.jax_calls:
+    tree, execution = code.tree, code.execution
+    for call in execution.jax_calls:
         extraction = Extraction(code, operands=True)
         yield extraction, extraction.fill(call), False
     # A transformation may refuse an operation long after the line that made it.
-    calls = [call for call in tree.walk(cst.Call) if call in recording.values]
-    made = [c for line in reversed(recording.made_at) for c in calls if tree.line(c) == line]
-    made = [call for call in made if recording.values[call].tracers]
-    tests = [s.test for s in tree.walk((cst.If, cst.While)) if [tree.line(s)] == recording.lines[-1:]]  # type: ignore[attr-defined]
+    calls = [call for call in tree.walk(cst.Call) if call in execution.values]
+    made = [c for line in reversed(execution.made_at) for c in calls if tree.line(c) == line]
+    made = [call for call in made if execution.values[call].tracers]
+    tests = [s.test for s in tree.walk((cst.If, cst.While)) if [tree.line(s)] == execution.lines[-1:]]  # type: ignore[attr-defined]
     unfinished = [
-        n for n in reversed(recording.unfinished) if isinstance(n, cst.Call) or n is recording.unfinished[-1]
+        n for n in reversed(execution.unfinished) if isinstance(n, cst.Call) or n is execution.unfinished[-1]
     ]
     suspects = [] if code.context.while_tracing else _suspects(code, calls)
     for node in [*made, *suspects[:MOST_SUSPECTS], *(t for t in tests if t not in unfinished), *unfinished]:
@@ -78,7 +78,7 @@ def _sites(code: Code) -> Iterator[tuple[Extraction, str, bool]]:
 
 def _suspects(code: Code, calls: list[cst.Call]) -> list[cst.Call]:
     """A computation may be refused for any call that was traced into it. Those outside `jnp` come first."""
-    tree, values = code.tree, code.recording.values
+    tree, values = code.tree, code.execution.values
     traced = {
         tree.text(call.func): call
         for call in calls
@@ -91,7 +91,7 @@ def _suspects(code: Code, calls: list[cst.Call]) -> list[cst.Call]:
 def _nests(code: Code, extraction: Extraction, finished: bool) -> list[tuple[str, ...]]:
     """Selections of the active transformations, the shortest first. Each has the outermost first."""
     traced = max((tracer.under for tracer in extraction.parameters.values()), key=len, default=())
-    active = [name for name, _ in itertools.groupby(code.recording.transformations)]
+    active = [name for name, _ in itertools.groupby(code.execution.transformations)]
     active += traced if finished else [name for name in traced if name not in active]
     if not any(tracer.inexact for tracer in extraction.parameters.values()):
         active = [name for name in active if name not in ("grad", "jvp")]
@@ -139,7 +139,7 @@ def _under(nest: Sequence[str], extraction: Extraction, expression: str, finishe
 def _contexts(code: Code) -> list[str]:
     """The `with` blocks around the failure, as one header; and none."""
     tree, items = code.tree, dict[str, None]()
-    for node in code.recording.unfinished:
+    for node in code.execution.unfinished:
         for block in reversed([above for above in tree.ancestors(node) if isinstance(above, cst.With)]):
             for item in block.items:
                 extraction = Extraction(code, operands=True)
@@ -150,7 +150,7 @@ def _contexts(code: Code) -> list[str]:
                 if (
                     not extraction.lines
                     and not extraction.parameters
-                    and item.item not in code.recording.unfinished
+                    and item.item not in code.execution.unfinished
                 ):
                     items[text] = None
     return [f"with {', '.join(items)}:\n", ""] if items else [""]
@@ -158,7 +158,7 @@ def _contexts(code: Code) -> list[str]:
 
 def _setup(code: Code) -> str:
     """The definitions and settings that came before the failing statement. Unused ones are dropped later."""
-    tree, lines = code.tree, code.recording.lines
+    tree, lines = code.tree, code.execution.lines
     definitions = (cst.Import, cst.ImportFrom, cst.FunctionDef, cst.ClassDef, cst.Assign, cst.AnnAssign)
 
     def before(statements: Sequence[cst.CSTNode]) -> Iterator[str]:
@@ -169,13 +169,13 @@ def _setup(code: Code) -> str:
             is_guard = isinstance(statement, (cst.If, cst.Try)) and "import " in text
             if isinstance(only(statement), definitions) or _SETUP.match(text) or is_guard:
                 yield text
-            elif isinstance(statement, (cst.If, cst.With)) and not code.recording.never_ran(statement.body):
+            elif isinstance(statement, (cst.If, cst.With)) and not code.execution.never_ran(statement.body):
                 yield from before(statement.body.body)
 
     settings = [
         tree.text(call)
         for call in tree.walk(cst.Call)
-        if call in code.recording.values
+        if call in code.execution.values
         and tree.scope(call) is not tree.module
         and tree.text(call.func).endswith("config.update")
         and all(tree.variable(name)[0] is tree.module for name in tree.reads(call))

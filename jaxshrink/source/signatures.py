@@ -26,7 +26,7 @@ def remove_parameters(code: Code) -> Iterator[Edit]:
             continue  # without its carry, the loop would never end
         for index, parameter in reversed(list(enumerate(named))):
             arguments = [a for route in routes for a in _arguments(tree, route, parameter, index, len(named))]
-            if not (arguments or parameter.default) and code.recording.was_never_called(function):
+            if not (arguments or parameter.default) and code.execution.was_never_called(function):
                 continue  # it will be called with this argument once the bug is fixed
             removal: Changes = dict.fromkeys([parameter, *arguments], "")
             removal |= _renumbered(tree, routes, index)

@@ -11,12 +11,12 @@ from jaxshrink.source.tree import Tree, dotted, only
 @many_at_once
 def drop_what_never_ran(code: Code) -> Iterator[Edit]:
     """Remove the branches, bodies and methods that the failing run did not reach."""
-    tree, recording = code.tree, code.recording
+    tree, execution = code.tree, code.execution
     dropped: set[cst.CSTNode] = set()
     for statement in tree.statements:
         is_method = isinstance(statement, cst.FunctionDef) and isinstance(tree.scope(statement), cst.ClassDef)
         part = statement.body if is_method else statement  # type: ignore[attr-defined]
-        if recording.never_ran(part) and dropped.isdisjoint(tree.ancestors(statement)):
+        if execution.never_ran(part) and dropped.isdisjoint(tree.ancestors(statement)):
             dropped.add(statement)
             yield Edit({statement: ""})
 
@@ -24,7 +24,7 @@ def drop_what_never_ran(code: Code) -> Iterator[Edit]:
 @many_at_once
 def delete_statements(code: Code) -> Iterator[Edit]:
     tree = code.tree
-    failing = {tree.statement(node) for node in code.recording.unfinished}
+    failing = {tree.statement(node) for node in code.execution.unfinished}
     failing.update([above for statement in failing for above in tree.ancestors(statement)])  # type: ignore[misc]
     for statement in tree.statements:
         if statement not in failing and not _is_used_submodule(code, only(statement)):
@@ -38,7 +38,7 @@ def return_earlier(code: Code) -> Iterator[Edit]:
     for function in tree.walk(cst.FunctionDef):
         body = function.body.body
         assignments = [s for s in body if isinstance(only(s), cst.Assign)]
-        is_failing = any(function in tree.ancestors(node) for node in code.recording.unfinished)
+        is_failing = any(function in tree.ancestors(node) for node in code.execution.unfinished)
         count = len(assignments) if isinstance(only(body[-1]), cst.Return) and not is_failing else 0
         for place in dict.fromkeys([count // 4, count // 2, 3 * count // 4] if count > 1 else ()):
             last = assignments[place]
@@ -89,7 +89,7 @@ def _blocks(statement: cst.If | cst.While | cst.With | cst.Try) -> Iterator[cst.
 def _first_value(code: Code, target: cst.BaseExpression) -> str | None:
     """The value that a loop's variable had last, which is the one that it failed with."""
     loads = code.tree.loads[code.tree.variable(target)] if isinstance(target, cst.Name) else []
-    values = (code.recording.values.get(load) for load in loads)
+    values = (code.execution.values.get(load) for load in loads)
     return next((value.filled() for value in values if value and value.template and not value.imports), None)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import libcst as cst
 
 from jaxshrink.source.code import Code, Edit, many_at_once, one_by_one
-from jaxshrink.source.recording import Value
+from jaxshrink.source.execution import Value
 from jaxshrink.source.tree import Tree
 
 SHORT = 120  # characters; a longer value, such as a tree of parameters, seldom beats what computes it
@@ -19,7 +19,7 @@ _ONES = re.compile(r"\((j?np)\.ones\((?:\d+|\([\d, ]*\)), ([\w.]*)\)\)")
 def cut_off_inputs(code: Code) -> Iterator[Edit]:
     """Replace what is assigned outside any transformation: data, parameters and configuration."""
     for assignment in code.tree.walk(cst.Assign):
-        value = code.recording.values.get(assignment.value)
+        value = code.execution.values.get(assignment.value)
         is_short = value and value.template and len(value.template) < SHORT
         if (
             value
@@ -38,7 +38,7 @@ def use_recorded_values(code: Code) -> Iterator[Edit]:
     for call in tree.walk(cst.Call):
         twins[tree.text(call)].append(call)
     for node in tree.expressions:
-        value, written = code.recording.values.get(node), tree.text(node)
+        value, written = code.execution.values.get(node), tree.text(node)
         if not (value and value.template) or isinstance(tree.parent[node], cst.Expr):
             continue
         reads_file = any(name in written for name in code.context.files)

@@ -5,7 +5,7 @@ from comparison import release
 from jax._src.interpreters import mlir
 
 from jaxshrink.emit import has_public_form
-from jaxshrink.probe.capture import RULES
+from jaxshrink.probe.capture.blocks import RULES
 
 tables = [mlir._lowerings, *mlir._platform_specific_lowerings.values()]
 names = {primitive.name for table in tables for primitive in table}

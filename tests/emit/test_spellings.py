@@ -11,7 +11,7 @@ from comparison import EVERYDAY, recordings, release
 from jax import lax
 from jax.experimental import pallas as pl
 
-from jaxshrink.emit import Ending, emit
+from jaxshrink.emit import LastLine, emit
 from jaxshrink.program import Style
 
 VECTOR, MATRIX = np.zeros(4, np.float32), np.zeros((4, 4), np.float32)
@@ -20,7 +20,7 @@ VECTOR, MATRIX = np.zeros(4, np.float32), np.zeros((4, 4), np.float32)
 def printed(function, *arguments, style=EVERYDAY, exact=()):
     (recording,) = recordings(lambda: jax.jit(function).lower(*arguments), lowers=False)
     program = replace(recording.program, style=style, exact=frozenset(exact))
-    return emit(program, release(), Ending.CALL).text
+    return emit(program, release(), LastLine.CALL).text
 
 
 def pool(x):

@@ -12,15 +12,19 @@ from harness import IMPORTS
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from jaxshrink import graph
-from jaxshrink.emit import Ending, Release, emit
+from jaxshrink.emit import JaxApi, LastLine, emit
 from jaxshrink.graph.loops import surely_ends, with_stopped_loops
 from jaxshrink.graph.simplicity import simplicity
 from jaxshrink.graph.sizes import free_sizes, with_sizes
 from jaxshrink.graph.starts import flattened, parts
 from jaxshrink.graph.surgery import removed
-from jaxshrink.probe import dialect, jobs, origins, release  # noqa: F401  (dialect fills the table of rules)
-from jaxshrink.probe.capture import Capture
-from jaxshrink.probe.encode import Encoder
+from jaxshrink.probe.capture import (
+    dialect,  # noqa: F401  (dialect fills the table of rules)
+    origins,
+)
+from jaxshrink.probe.capture.blocks import Capture
+from jaxshrink.probe.capture.encode import Encoder
+from jaxshrink.probe.check import jobs, release
 from jaxshrink.program.decode import decode_program, decode_type
 from jaxshrink.program.edits import settled
 from jaxshrink.search import Search
@@ -40,13 +44,13 @@ def strict():
 
 @functools.cache
 def this_release():
-    return Release.described(tuple(jax.__version_info__), release.describe()["names"])
+    return JaxApi.described(tuple(jax.__version_info__), release.describe()["names"])
 
 
 def captured(function, arguments, folder):
     encoder = Encoder(str(folder), 1 << 20)
     capture = Capture(encoder, "cpu")
-    main = capture.block(jax.make_jaxpr(function)(*arguments), (), origins.Origin(), 0)
+    main = capture.block(jax.make_jaxpr(function)(*arguments), (), origins.Provenance(), 0)
     plain = {"main": main, "types": encoder.types, "variables": capture.variables, "homes": capture.homes}
     plain |= {"origins": list(capture.origins), "input_shardings": [], "output_shardings": [], "donated": []}
     return flattened(decode_program(plain | {"config": {}, "flags": {}, "exported": False}))
@@ -57,7 +61,7 @@ def original(text, folder):
     return captured(names["model"], names["arguments"], folder), names["model"], names["arguments"]
 
 
-def handed_over(program, ending=Ending.HAND_OVER, note=None):
+def handed_over(program, ending=LastLine.HAND_OVER, note=None):
     found = []
     exec(
         emit(program, this_release(), ending).text,
@@ -68,7 +72,7 @@ def handed_over(program, ending=Ending.HAND_OVER, note=None):
 
 def inferred(program):
     job = jobs.Types(10, "")
-    answer = job(*handed_over(program, Ending.NOTE, job.note))
+    answer = job(*handed_over(program, LastLine.NOTE, job.note))
     return {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxshrink.probe.compare import disagreement
+from jaxshrink.probe.values.compare import disagreement
 
 
 def test_a_nan_in_a_gradient_names_its_line_and_the_backward_pass(project):

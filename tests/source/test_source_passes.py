@@ -12,10 +12,11 @@ import pytest
 
 from jaxshrink import source
 from jaxshrink.failure import raised
-from jaxshrink.probe import follower, frames
+from jaxshrink.probe import frames
+from jaxshrink.probe.follow import follower
 from jaxshrink.search import Search
 from jaxshrink.source import (
-    Context,
+    CodeContext,
     Module,
     classes,
     expressions,
@@ -59,7 +60,7 @@ def follow(text, instrumented):
 
 
 def read(text):
-    return source.read(textwrap.dedent(text), Context(follow))
+    return source.read(textwrap.dedent(text), CodeContext(follow))
 
 
 def reduced(text, passes=(*source.OPENING, *source.PASSES, *source.CLOSING)):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxshrink.emit import Ending, Unprintable, emit
+from jaxshrink.emit import LastLine, Unprintable, emit
 from jaxshrink.failure import Phase
 from jaxshrink.graph.loops import surely_ends
 from jaxshrink.oracle import Runner, Source
@@ -42,13 +42,13 @@ class Bench:
         phase = self.run.result.failure.phase if self.run.result.failure else None
         return phase if phase in ("lower", "compile") else None
 
-    def source(self, program: Program, ending: Ending | None = None) -> Source:
-        by_kind = {"wrong-result": Ending.AGREE, "nan": Ending.NO_NAN}
-        ending = ending or by_kind.get(self.kind or "", Ending.CALL if self.last_phase else Ending.WAIT)
+    def source(self, program: Program, ending: LastLine | None = None) -> Source:
+        by_kind = {"wrong-result": LastLine.AGREE, "nan": LastLine.NO_NAN}
+        ending = ending or by_kind.get(self.kind or "", LastLine.CALL if self.last_phase else LastLine.WAIT)
         module = emit(program, self.run.release, ending)
         return Source(module.text, module.files)
 
-    def ask(self, job: str, program: Program, ending: Ending = Ending.HAND_OVER) -> Any:
+    def ask(self, job: str, program: Program, ending: LastLine = LastLine.HAND_OVER) -> Any:
         """The answer of one of the probe's jobs, or None if JAX refuses the program."""
         with contextlib.suppress(Unprintable):
             source = self.source(program, ending)
@@ -83,7 +83,7 @@ class Bench:
         if self.run.reference is None:
             found = self.ask("compare", program)
         else:
-            source = self.source(program, Ending.HAND_OVER)
+            source = self.source(program, LastLine.HAND_OVER)
             results = self._job(self.run.reference, "results", source)
             if results is None:
                 return None
@@ -113,7 +113,7 @@ class Bench:
 
         def record(search: Search[Program]) -> None:
             if not search.best.recorded:
-                source = self.source(search.best, Ending.NOTE)
+                source = self.source(search.best, LastLine.NOTE)
                 values = {n: decode_value(v) for n, v in self._job(self.run.runner, "record", source) or ()}
                 search.best = replace(search.best, recorded=values or {-1: ZEROS})
 
@@ -137,7 +137,7 @@ class Bench:
         return bool(program.context.lower_for or surely_ends(program) or self.ask("ends", program))
 
     def _types(self, program: Program) -> dict[int, Type] | None:
-        answer = self.ask("types", program, Ending.NOTE)
+        answer = self.ask("types", program, LastLine.NOTE)
         return answer and {number: decode_type(answer["types"][i]) for number, i in answer["variables"]}
 
     def _job(self, runner: Runner, job: str, source: Source, **options: Any) -> Any:

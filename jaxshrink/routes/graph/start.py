@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from jaxshrink.diagnosis import WRONG_RESULT, aim_at
-from jaxshrink.emit import Ending, Unprintable, has_public_form, unprintable
+from jaxshrink.emit import LastLine, Unprintable, has_public_form, unprintable
 from jaxshrink.graph.loops import surely_ends, with_stopped_loops
 from jaxshrink.graph.starts import flattened, parts
 from jaxshrink.graph.surgery import edited, removed
@@ -57,7 +57,7 @@ def _read(seen: Observation, computation: int) -> Program:
 def _printable(bench: Bench, program: Program) -> Program:
     """The program without what has no form in Python source."""
     try:
-        bench.source(program, Ending.HAND_OVER)
+        bench.source(program, LastLine.HAND_OVER)
     except Unprintable as error:
         reasons = unprintable(program, bench.run.release)
         for reason in list(dict.fromkeys(reasons.values())) or [str(error)]:

@@ -19,7 +19,7 @@ from jaxshrink.routes.source.files import Mirror
 from jaxshrink.routes.source.project import Project
 from jaxshrink.run import Repro, Run
 from jaxshrink.search import Pass
-from jaxshrink.source import Code, Context
+from jaxshrink.source import Code, CodeContext
 
 # The instrumented run is slower than a plain one.
 FOLLOW_PATIENCE = 3
@@ -78,7 +78,7 @@ def _start(run: Run, project: Project) -> tuple[Code, Mirror]:
     for text, mirror in project.forms():
         run.runner.furnish = mirror.furnish
         start = source.read(
-            text, Context(functools.partial(_follow, run), mirror.names, while_tracing=tracing)
+            text, CodeContext(functools.partial(_follow, run), mirror.names, while_tracing=tracing)
         )
         if start is None:
             raise Declined("its syntax is newer than the Python that runs jaxshrink")

@@ -7,10 +7,10 @@ import sys
 import traceback
 from typing import Any, NamedTuple
 
-from .frames import owner
+from ..frames import owner
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
     user: tuple[str, int, str] | None = None  # file, line, function
     library: tuple[str, int, str] | None = None
     backward: bool = False
@@ -20,7 +20,7 @@ class Origin(NamedTuple):
         return self.library and re.split(r"-packages/", self.library[0])[-1].split("/")[0].removesuffix(".py")
 
 
-def here() -> Origin:
+def here() -> Provenance:
     """The origin of what is being done right now."""
     found: dict[str, Any] = {}
     for frame, line in traceback.walk_stack(sys._getframe()):
@@ -28,10 +28,10 @@ def here() -> Origin:
         found.setdefault(owner(code.co_filename), (code.co_filename, line, code.co_name))
         if "user" in found:
             break
-    return Origin(found.get("user"), found.get("library"))
+    return Provenance(found.get("user"), found.get("library"))
 
 
-def origin_of(equation: Any, outer: Origin) -> Origin:
+def origin_of(equation: Any, outer: Provenance) -> Provenance:
     """Frames outside the innermost trace come from `outer`: JAX reuses a trace for later callers."""
     found: dict[str, Any] = {}
     stack = equation.source_info.traceback
@@ -47,4 +47,4 @@ def origin_of(equation: Any, outer: Origin) -> Origin:
     scopes = equation.source_info.name_stack.stack
     backward = outer.backward or any(scope.name == "transpose" for scope in scopes)
     library = found.get("library", None if "user" in found else outer.library)
-    return Origin(found.get("user", outer.user), library, backward)
+    return Provenance(found.get("user", outer.user), library, backward)

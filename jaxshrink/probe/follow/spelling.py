@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import private
+from .. import compat
 
 HOLE = "\0"
 MOST_ITEMS, MOST_NUMBERS, DEEPEST = 40, 64, 6
@@ -122,7 +122,7 @@ class Speller:
             return f"jax.random.split(jax.random.key(0), {size})" if shape else "jax.random.key(0)"
         module = "np" if on_host else "jnp"
         if self._exact and 0 < math.prod(shape) <= MOST_NUMBERS:
-            numbers = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(private.to_host(value).tolist()))
+            numbers = re.sub(r"\b(nan|inf)\b", r"np.\1", repr(compat.to_host(value).tolist()))
             return f"{module}.array({numbers}, {dtype})"
         return f"{module}.ones({size}, {dtype})"
 
@@ -136,7 +136,7 @@ def is_linen(value: Any) -> bool:
 
 
 def _dtype(dtype: Any, on_host: bool) -> str:
-    if private.is_key(dtype):
+    if compat.is_key(dtype):
         return "key"
     for kind, spelled in ((float, ""), (int, "int"), (bool, "bool"), (complex, "complex")):
         if dtype == (np.dtype(kind) if on_host else jax.dtypes.canonicalize_dtype(kind)):

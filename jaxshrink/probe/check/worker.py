@@ -16,10 +16,13 @@ from typing import Any
 import jax
 import jax.numpy
 
-from . import follower, frames, hooks, jobs, private, release
-from .context import configuration
-from .hooks import Computation
-from .steps import Marker
+from .. import compat, frames
+from ..capture.computation import configuration
+from ..compat import hooks
+from ..compat.hooks import Computation
+from ..follow import follower
+from ..steps import Marker
+from . import jobs, release
 
 ENTRY = ("jit_f", "jit(f)")  # the lowered names of a candidate's own function
 
@@ -39,7 +42,7 @@ class Checker(hooks.Listener):
         self.equations, self.compiled = 0, False
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
-        self.equations = max(self.equations, private.count_equations(computation.jaxpr))
+        self.equations = max(self.equations, compat.count_equations(computation.jaxpr))
         return self._step("lower", computation, proceed)
 
     def compile(self, computation: Computation, backend: Any, proceed: Callable[[], Any]) -> Any:

@@ -12,7 +12,8 @@ from typing import Any
 
 import jax
 
-from . import frames, hooks
+from .. import frames
+from ..compat import hooks
 from .description import describe
 from .spelling import PUBLIC, Speller, is_array
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from . import origins, private
+from .. import compat
+from ..capture import origins
 from .evaluate import Evaluator, bind_unsharded
 from .rounding import is_float
 
@@ -23,15 +24,15 @@ NOT_ELEMENTWISE = {"dot_general", "transpose", "rev", "sort", "fft", "gather", "
 class Tracked:
     array: Any
     labels: Any = None  # for each element the number of its NaN's maker; None if there is no NaN
-    history: tuple[tuple[str, origins.Origin], ...] = ()  # the operations that made it, the last first
+    history: tuple[tuple[str, origins.Provenance], ...] = ()  # the operations that made it, the last first
 
 
 @dataclass
 class Maker:
     equation: Any
     operands: list[Any]
-    origin: origins.Origin
-    histories: list[tuple[tuple[str, origins.Origin], ...]]
+    origin: origins.Provenance
+    histories: list[tuple[tuple[str, origins.Provenance], ...]]
     where: Any  # which elements of the result it made NaN
 
 
@@ -103,7 +104,7 @@ def _inherited(equation: Any, operands: list[Tracked], position: int, shape: tup
             o.array if o.labels is None else _healed(o.array, (o.labels != label) & (o.labels != CLEAN))
             for o in operands
         ]
-        reached = np.isnan(private.to_host(bind_unsharded(equation, given)[position]))
+        reached = np.isnan(compat.to_host(bind_unsharded(equation, given)[position]))
         inherited = np.where(reached, label, inherited)
     return inherited
 

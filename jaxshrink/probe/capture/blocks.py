@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import origins, private
+from .. import compat
+from . import origins
 from .encode import Encoder, is_opaque
 from .paths import path_of
 
@@ -17,7 +18,7 @@ RESULT_SHARDINGS = ("sharding", "out_sharding")
 
 Atom = Any  # a variable's number, or a constant
 Block = dict[str, list[Any]]
-RULES: dict[str, Callable[[Site], None]] = {}
+RULES: dict[str, Callable[[Visit], None]] = {}
 
 
 class TooLarge(Exception):
@@ -28,7 +29,7 @@ class Capture:
     def __init__(self, encoder: Encoder, platform: str) -> None:
         self.encoder, self.platform = encoder, platform
         self.homes: dict[str, tuple[str | None, bool]] = {}
-        self.origins: dict[origins.Origin, int] = {}
+        self.origins: dict[origins.Provenance, int] = {}
         self.variables: list[int] = []  # the type of each
         self._equations = itertools.count()
 
@@ -39,31 +40,31 @@ class Capture:
     def constant(self, value: Any, aval: Any) -> Atom:
         return {"type": self.encoder.type(aval), "value": self.encoder.array(value)}
 
-    def block(self, jaxpr: Any, given: Sequence[Atom], origin: origins.Origin, depth: int) -> Block:
+    def block(self, jaxpr: Any, given: Sequence[Atom], origin: origins.Provenance, depth: int) -> Block:
         """The jaxpr's first inputs stand for the atoms `given`, which the block thus closes over."""
         if depth > DEEPEST:
             raise TooLarge(f"is nested more than {DEEPEST} deep")
-        jaxpr, constants = private.opened(jaxpr)
+        jaxpr, constants = compat.opened(jaxpr)
         atoms = {v: self.constant(value, v.aval) for v, value in zip(jaxpr.constvars, constants)}
         binders = [*jaxpr.constvars[len(constants) :], *jaxpr.invars]
         inputs = [self.variable(self.encoder.type(v.aval)) for v in binders[len(given) :]]
         atoms.update(zip(binders, [*given, *inputs]))
 
         def read(atom: Any) -> Atom:
-            return self.constant(atom.val, atom.aval) if private.is_literal(atom) else atoms[atom]
+            return self.constant(atom.val, atom.aval) if compat.is_literal(atom) else atoms[atom]
 
         equations: list[dict[str, Any]] = []
         for equation in jaxpr.eqns:
             if next(self._equations) > MOST_EQUATIONS:
                 raise TooLarge(f"has more than {MOST_EQUATIONS:,} equations")
             operands = [read(atom) for atom in equation.invars]
-            site = Site(self, equation, operands, equations, origins.origin_of(equation, origin), depth)
-            RULES.get(equation.primitive.name, Site.add_as_it_is)(site)
+            site = Visit(self, equation, operands, equations, origins.origin_of(equation, origin), depth)
+            RULES.get(equation.primitive.name, Visit.add_as_it_is)(site)
             atoms.update(zip(equation.outvars, site.results))
         return {"inputs": inputs, "equations": equations, "outputs": [read(atom) for atom in jaxpr.outvars]}
 
 
-class Site:
+class Visit:
     """One equation on its way into a block. A rule calls `add` or `inline`."""
 
     def __init__(
@@ -72,7 +73,7 @@ class Site:
         equation: Any,
         operands: list[Atom],
         before: list[dict[str, Any]],
-        origin: origins.Origin,
+        origin: origins.Provenance,
         depth: int,
     ) -> None:
         self.capture, self.encoder = capture, capture.encoder
@@ -101,10 +102,10 @@ class Site:
         rank = len(getattr(self.equation.outvars[0].aval, "shape", ())) if self.equation.outvars else 0
 
         def encode(name: str, value: Any) -> Any:
-            if private.is_jaxpr(value):
+            if compat.is_jaxpr(value):
                 blocks.append(self.block(value))
                 return {"is": "block", "index": len(blocks) - 1, "closed": hasattr(value, "consts")}
-            if type(value) in (tuple, list) and any(map(private.is_jaxpr, value)):
+            if type(value) in (tuple, list) and any(map(compat.is_jaxpr, value)):
                 return [encode(name, item) for item in value]
             if name in RESULT_SHARDINGS:
                 return self.encoder.explicit_sharding(value, rank)
@@ -114,7 +115,7 @@ class Site:
         name = self.own_name()
         # A package's primitive that holds a Python object cannot be bound again, but it can be spelled out.
         is_foreign = "." in name and self.capture.homes[name][0]
-        if is_foreign and is_opaque(params) and (jaxpr := private.implementation(self.equation)):
+        if is_foreign and is_opaque(params) and (jaxpr := compat.implementation(self.equation)):
             return self.inline(jaxpr, self.operands)
         self.add(name, self.operands, blocks, **params)
 
@@ -128,5 +129,5 @@ class Site:
         return name
 
 
-def captures(*names: str) -> Callable[[Callable[[Site], None]], None]:
+def captures(*names: str) -> Callable[[Callable[[Visit], None]], None]:
     return lambda rule: RULES.update(dict.fromkeys(names, rule))

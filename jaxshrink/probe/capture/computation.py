@@ -9,10 +9,15 @@ from typing import Any
 
 import jax
 
-from . import dialect, kernels, origins, private  # noqa: F401  (the first two fill the table of rules)
-from .capture import Capture
+from .. import compat
+from ..compat.hooks import Computation
+from . import (
+    dialect,  # noqa: F401  (the first two fill the table of rules)
+    kernels,  # noqa: F401  (the first two fill the table of rules)
+    origins,
+)
+from .blocks import Capture
 from .encode import Encoder
-from .hooks import Computation
 
 # Options that name the machine or its files, or that change only what is logged.
 NOT_CONTEXT = re.compile(
@@ -28,7 +33,7 @@ def configuration() -> dict[str, Any]:
     return {name: value for name, value in values.items() if isinstance(value, plain)}
 
 
-class Settings:
+class StartupSettings:
     """Made when JAX has just been imported, to tell later what differs from a plain start."""
 
     def __init__(self, machine: dict[str, str]) -> None:
@@ -91,7 +96,7 @@ def _under_pmap(capture: Capture, body: dict[str, Any], axis: str) -> dict[str, 
     """An older pmap lowers the jaxpr of one replica. Put the pmap around it again."""
     encoder = capture.encoder
 
-    in_axes, out_axes = private.axes_of_pmap_being_lowered()
+    in_axes, out_axes = compat.axes_of_pmap_being_lowered()
 
     if jax.config.values.get("jax_pmap_no_rank_reduction"):
         body = _without_unit_axes(capture, body, in_axes, out_axes)
@@ -149,4 +154,4 @@ def _absent_device() -> dict[str, Any]:
 def _platform(backend: Any) -> str | None:
     """The name under which JAX lowers for this backend: "cuda" for one that calls itself "gpu"."""
     name = getattr(backend, "platform", backend)
-    return name and private.canonical_platform(name)
+    return name and compat.canonical_platform(name)

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from .encode import Encoder
+from ..capture.encode import Encoder
 
 MODULES = ["jax", "jax.lax", "jax.lax.linalg", "jax.random", "jax.sharding", "jax.debug"]
 MODULES += ["jax.ffi", "jax.extend.ffi", "jax.export", "jax.ref"]

@@ -15,10 +15,10 @@ import jax
 import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
-from . import private
-from .compare import disagreement
-from .encode import Encoder
-from .evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
+from .. import compat
+from ..capture.encode import Encoder
+from ..values.compare import disagreement
+from ..values.evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
 
 MOST_DATA = 1 << 30
 # A loop that made-up values keep going for longer is taken to be endless.
@@ -46,7 +46,7 @@ class Types(Job):
     """The type that JAX infers for each variable."""
 
     def note(self, number: int, value: Any) -> Any:
-        self._types[number] = self._encoder.type(private.type_of(value))
+        self._types[number] = self._encoder.type(compat.type_of(value))
         return value
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
@@ -76,7 +76,7 @@ class Record(Job):
     """The first value of each variable, evaluated one operation at a time."""
 
     def note(self, number: int, value: Any) -> Any:
-        is_array = type(private.type_of(value)).__name__ in ("ShapedArray", "ConcreteArray")
+        is_array = type(compat.type_of(value)).__name__ in ("ShapedArray", "ConcreteArray")
         return checkpoint_name(value, str(number)) if is_array else value
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
@@ -90,7 +90,7 @@ class Lazy(Evaluator):
     """Computes only what decides a loop or a branch: the rest may be slow, or hold the very bug."""
 
     def apply(self, equation: Any, operands: list[Any]) -> list[Any]:
-        if private.holds(equation, "while"):
+        if compat.holds(equation, "while"):
             raise CannotEvaluate("a loop is out of reach")
         results = functools.cache(lambda: bind_unsharded(equation, list(map(self.unwrap, operands))))
         return [lambda i=i: results()[i] for i in range(len(equation.outvars))]
@@ -105,7 +105,7 @@ class Lazy(Evaluator):
         return functools.cache(lambda: Evaluator.stack(self, list(map(self.unwrap, values))))
 
     def takes_apart(self, equation: Any) -> bool:
-        return private.holds(equation, "while")
+        return compat.holds(equation, "while")
 
 
 class Ends(Job):
@@ -120,7 +120,7 @@ class Count(Job):
     """The equations that the function traces to."""
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return private.count_equations(jax.make_jaxpr(function)(*arguments))
+        return compat.count_equations(jax.make_jaxpr(function)(*arguments))
 
 
 class Results(Job):

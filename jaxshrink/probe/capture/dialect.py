@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import private
-from .capture import Site, captures
+from .. import compat
+from .blocks import Visit, captures
 
 # What is left of these after all transformations is a call of one jaxpr.
 _CALLS = ["closed_call", "core_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call"]
@@ -13,56 +13,56 @@ _CALLS += ["custom_vjp_call_jaxpr", "custom_vmap_call", "custom_transpose_call",
 
 
 @captures(*_CALLS)
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     names = [name for name in ("call_jaxpr", "fun_jaxpr", "call", "jaxpr") if name in site.params]
     site.inline(site.params[names[0]], site.operands)
 
 
 @captures("linear_call")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     first = site.params["num_callee_consts"]
     rest = first + site.params.get("num_transpose_consts", 0)
     site.inline(site.params["callee"], site.operands[:first] + site.operands[rest:])
 
 
 @captures("call_hi_primitive")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     """JAX expands most of these before it lowers, but not those inside a linear solve."""
-    if jaxpr := private.implementation(site.equation):
+    if jaxpr := compat.implementation(site.equation):
         site.inline(jaxpr, site.operands)
     else:
         site.add_as_it_is()
 
 
 @captures("remat_opt")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     site.inline(site.params["fwd_jaxpr"], site.operands)
 
 
 @captures("inspect_sharding")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     """It only shows a sharding to a Python function while the computation is compiled."""
 
 
 @captures("platform_index")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     choices = site.params["platforms"]
     fitting = [i for i, names in enumerate(choices) if names is None or site.capture.platform in names]
     site.results = [site.capture.constant([*fitting, len(choices)][0], site.equation.outvars[0].aval)]
 
 
 @captures("reduce")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     site.add_as_it_is(computation=None)  # the Python function from which its jaxpr was traced
 
 
 @captures("name", "stage")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     site.results = site.operands
 
 
 @captures("jit", "pjit")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     def shardings(name: str, atoms: list[Any]) -> list[Any]:
         ranks = [len(getattr(atom.aval, "shape", ())) for atom in atoms]
         return list(map(site.encoder.sharding, site.params[name], ranks))
@@ -74,7 +74,7 @@ def _(site: Site) -> None:
 
 
 @captures("remat2", "checkpoint")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     if site.params["differentiated"] and site.params["prevent_cse"]:
         site.add_as_it_is(policy=None)  # it lowers to a barrier
     else:
@@ -82,7 +82,7 @@ def _(site: Site) -> None:
 
 
 @captures("while")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     first = site.params["cond_nconsts"]
     second = first + site.params["body_nconsts"]
     test = site.block(site.params["cond_jaxpr"], site.operands[:first])
@@ -92,15 +92,15 @@ def _(site: Site) -> None:
 
 
 @captures("scan")
-def _(site: Site) -> None:
-    constants, carries = private.scan_counts(site.equation)
+def _(site: Visit) -> None:
+    constants, carries = compat.scan_counts(site.equation)
     body = site.block(site.params["jaxpr"], site.operands[:constants])
     params = {name: site.encoder.value(site.params[name]) for name in ("length", "reverse", "unroll")}
     site.add("scan", site.operands[constants:], [body], carries=carries, **params)
 
 
 @captures("cond")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     index, *operands = site.operands
     branches = site.params["branches"]
     for branch, platforms in zip(branches, site.params.get("branches_platforms") or ()):
@@ -110,7 +110,7 @@ def _(site: Site) -> None:
     site.add("cond", [_selector(site, index, len(branches))], blocks)
 
 
-def _selector(site: Site, index: Any, branches: int) -> Any:
+def _selector(site: Visit, index: Any, branches: int) -> Any:
     """Undo the conversion that `lax.cond` puts before its equation, or the clamp of `lax.switch`."""
     last = site.before[-1] if site.before else None
     if last is None or last["results"] != [index]:
@@ -125,7 +125,7 @@ def _selector(site: Site, index: Any, branches: int) -> Any:
 
 
 @captures("custom_linear_solve")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     lengths, jaxprs = site.params["const_lengths"], site.params["jaxprs"]
     start = lengths.matvec + lengths.vecmat
     matvec = site.block(jaxprs.matvec, site.operands[: lengths.matvec])
@@ -134,13 +134,13 @@ def _(site: Site) -> None:
 
 
 @captures("debug_callback", "debug_print", "pure_callback", "io_callback")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     ordered = site.params.get("ordered") or "Ordered" in type(site.params.get("effect")).__name__
     site.add(site.equation.primitive.name, site.operands, **({"ordered": True} if ordered else {}))
 
 
 @captures("ffi_call")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     params = site.params
     attributes = dict(params.get("attributes", ()))
     for name, value in attributes.items():
@@ -160,12 +160,12 @@ def _(site: Site) -> None:
 
 
 @captures("random_seed", "random_wrap")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     site.add(site.equation.primitive.name, site.operands)  # the result's dtype names the implementation
 
 
 @captures("sharding_constraint")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     sharding = site.encoder.sharding(site.params["sharding"], len(site.equation.outvars[0].aval.shape))
     if sharding is None:
         site.results = site.operands
@@ -174,7 +174,7 @@ def _(site: Site) -> None:
 
 
 @captures("reshard")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     if site.encoder.explicit_sharding(site.params["dst_sharding"], 0):
         site.add_as_it_is(**{name: None for name in site.params if name == "concrete_mesh"})
     else:
@@ -182,14 +182,14 @@ def _(site: Site) -> None:
 
 
 @captures("device_put")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     targets = site.params.get("devices") or [site.params.get("device")]
     ranks = [len(atom.aval.shape) for atom in site.equation.invars]
     site.add("device_put", site.operands, devices=list(map(site.encoder.value, targets, ranks)))
 
 
 @captures("shard_map")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     params, encoder = site.params, site.encoder
     mesh, names = encoder.mesh(params["mesh"]), params["mesh"].axis_names
 
@@ -215,7 +215,7 @@ def _(site: Site) -> None:
 
 
 @captures("xla_pmap")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     params = site.params
     name = site.encoder.add_axis(params["axis_name"], params["axis_size"])
     axes = {side: list(params[side]) for side in ("in_axes", "out_axes")}
@@ -223,7 +223,7 @@ def _(site: Site) -> None:
 
 
 @captures("pbroadcast")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     if "source" in site.params:
         site.add_as_it_is()
     else:  # an older shard_map's own marker, which it adds again by itself

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from . import private
+from .. import compat
 from .evaluate import Evaluator, bind_unsharded
 
 # Error injected at each operation, in units of its dtype's epsilon. Fast-math functions are this bad.
@@ -42,7 +42,7 @@ UNSPECIFIED = {"empty", "empty2", "rng_uniform", "rng_bit_generator", "approx_to
 
 
 def is_float(dtype: Any) -> bool:
-    return not private.is_key(dtype) and bool(jnp.issubdtype(dtype, jnp.inexact))
+    return not compat.is_key(dtype) and bool(jnp.issubdtype(dtype, jnp.inexact))
 
 
 def wide(dtype: Any) -> Any:
@@ -85,7 +85,7 @@ class Precise(Evaluator):
 
     def _in_float64(self, equation: Any, operands: list[Any]) -> list[Any]:
         name = equation.primitive.name
-        if name in NARROW or (any(private.inner_jaxprs(equation)) and name != "scatter-add"):
+        if name in NARROW or (any(compat.inner_jaxprs(equation)) and name != "scatter-add"):
             dtypes = [atom.aval.dtype for atom in equation.invars]
             narrow = [np.asarray(x).astype(d) if is_float(d) else x for x, d in zip(operands, dtypes)]
             return list(map(widen, bind_unsharded(equation, narrow)))
@@ -118,7 +118,7 @@ class Precise(Evaluator):
         return self._sign * size * np.where(np.isfinite(bound), bound, 0)
 
     def _scrambled(self, result: Any) -> Any:
-        if private.is_key(result.dtype):
+        if compat.is_key(result.dtype):
             return result
         change = self._random.integers(1, 100, result.shape) * self._sign
         return np.asarray(~result if result.dtype == bool else result * 2 + change).astype(result.dtype)

@@ -98,7 +98,7 @@ class _Script:
         return f"next({name}_steps := {call})" if inspect.isgeneratorfunction(function) else call
 
     def _parameter(self, name: str) -> str:
-        from .spelling import Speller, Unspellable
+        from ..follow.spelling import Speller, Unspellable
 
         value, module = self._parameters[name], self._item.module.__name__
         speller = Speller({}, exact=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .frames import owner
+from ..frames import owner
 
 PUBLIC = [
     "jax.lax",

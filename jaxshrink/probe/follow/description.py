@@ -9,8 +9,8 @@ from typing import Any
 
 import jax
 
-from . import private
-from .frames import owner
+from .. import compat
+from ..frames import owner
 from .spelling import Speller, is_array, is_linen
 
 MOST_LEAVES, LONGEST = 1000, 4000
@@ -59,7 +59,7 @@ def _digest(value: Any) -> str:
         if isinstance(leaf, (jax.core.Tracer, jax.ShapeDtypeStruct)):
             digest.update(f"{leaf.shape}{leaf.dtype}".encode())
         elif is_array(leaf):
-            digest.update(str(leaf.shape).encode() + private.to_host(leaf).tobytes())
+            digest.update(str(leaf.shape).encode() + compat.to_host(leaf).tobytes())
         else:
             digest.update(
                 (repr(leaf) if type(leaf).__module__ == "builtins" and not callable(leaf) else "").encode()

@@ -13,7 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import private
+from .. import compat
 from .paths import path_of
 
 AXIS_NAMES = "xyzwvu"
@@ -51,20 +51,20 @@ class Encoder:
         return {**plain, "weak": bool(getattr(aval, "weak_type", False))}
 
     def dtype(self, dtype: Any) -> str:
-        if private.is_key(dtype):
-            return f"key<{private.key_implementation(dtype)}>"
+        if compat.is_key(dtype):
+            return f"key<{compat.key_implementation(dtype)}>"
         return "float0" if dtype == jax.dtypes.float0 else str(getattr(dtype, "name", dtype))
 
     def array(self, value: Any) -> dict[str, Any] | None:
         """A scalar in place, an array as a file, or None for one that is too large to read."""
         shape = np.shape(value)
-        if not shape and not private.is_key(getattr(value, "dtype", np.bool_)):
-            return {"scalar": self.value(private.to_host(value).item())}
+        if not shape and not compat.is_key(getattr(value, "dtype", np.bool_)):
+            return {"scalar": self.value(compat.to_host(value).item())}
         if math.prod(shape) * value.dtype.itemsize > self._array_bytes:
             return None
         if id(value) not in self._files:
             path = os.path.join(self._folder, f"{os.urandom(8).hex()}.npy")
-            np.save(path, private.to_host(value))
+            np.save(path, compat.to_host(value))
             self._files[id(value)] = value, path
         return {"file": self._files[id(value)][1]}
 
@@ -111,14 +111,14 @@ class Encoder:
 
     def sharding(self, sharding: Any, rank: int) -> dict[str, Any] | None:
         """Any sharding as a mesh and a spec. None if it says no more than "the default device"."""
-        sharding = private.as_given(sharding)
+        sharding = compat.as_given(sharding)
         if not isinstance(sharding, jax.sharding.Sharding):
             return None
         memory = sharding.memory_kind if sharding.memory_kind == "pinned_host" else None
         if isinstance(sharding, jax.sharding.NamedSharding):
             mesh, spec = self.mesh(sharding.mesh), self.spec(sharding.spec)
         elif len(sharding.device_set) > 1 or memory:
-            parts = private.tiling(sharding, rank)
+            parts = compat.tiling(sharding, rank)
             spec = [[self.add_axis(f"part{i}of{n}", n)] if n > 1 else [] for i, n in enumerate(parts)]
             spec = _trimmed(spec)
             mesh = [name for names in spec for name in names]
@@ -170,7 +170,7 @@ class Encoder:
                 f for f in dataclasses.fields(value) if f.init and getattr(value, f.name) is not f.default
             ]
             return self._built(type(value), {f.name: getattr(value, f.name) for f in given})
-        shared = callable(value) or isinstance(value, (private.Primitive, private.Effect))
+        shared = callable(value) or isinstance(value, (compat.Primitive, compat.Effect))
         fresh = isinstance(value, functools.partial) or "<" in getattr(value, "__qualname__", "")
         return self._named(value) if shared and not fresh else _opaque(value)
 

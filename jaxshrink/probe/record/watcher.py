@@ -8,12 +8,12 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import hooks
-from .context import Settings, capture_computation
-from .encode import Encoder
-from .hooks import Computation
-from .observer import Journal
-from .steps import Marker
+from ..capture.computation import StartupSettings, capture_computation
+from ..capture.encode import Encoder
+from ..compat import hooks
+from ..compat.hooks import Computation
+from ..steps import Marker
+from .journal import Journal
 
 SMALL_ARRAY = 64 << 10  # constants up to this size are recorded at once; a model's weights are not
 MOST_DATA = 1 << 30  # of one call's real arguments
@@ -26,7 +26,7 @@ class Watcher(hooks.Listener):
     def __init__(self, journal: Journal, machine: dict[str, str], wanted: list[list[Any]]) -> None:
         self.journal, self._wanted = journal, wanted
         self._marker = Marker(os.path.join(journal.folder, "step"))
-        self._settings = Settings(machine)
+        self._settings = StartupSettings(machine)
         self._changes: dict[str, Any] = {}
         self._backend_noted = False
 

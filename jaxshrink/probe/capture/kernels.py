@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from . import private
-from .capture import Atom, Block, Site, captures
+from .. import compat
+from .blocks import Atom, Block, Visit, captures
 
 View = tuple["_Leaf", Sequence[Any]]  # a reference, and the transforms that pick a part of it
 
@@ -40,7 +40,7 @@ def _indexers(transforms: Sequence[Any], operands: list[Atom]) -> list[Any]:
     return indexers
 
 
-def _access(site: Site, name: str, operands: list[Atom], transforms: Sequence[Any]) -> None:
+def _access(site: Visit, name: str, operands: list[Atom], transforms: Sequence[Any]) -> None:
     if _only_indexed(transforms):
         indexers = site.encoder.value(_indexers(transforms, operands))
         site.add(name, operands, indexers=indexers)
@@ -49,14 +49,14 @@ def _access(site: Site, name: str, operands: list[Atom], transforms: Sequence[An
 
 
 @captures("get", "swap", "addupdate")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     name = site.equation.primitive.name
     first = 1 if name == "get" else 2
     _access(site, name, site.operands[:first], _unflattened(site.params["tree"], site.operands[first:]))
 
 
 @captures("masked_load", "masked_swap")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     """Without a mask, these are a plain read and write."""
     ref, transforms, *rest = _unflattened(site.params["args_tree"], site.operands)
     loads = site.equation.primitive.name == "masked_load"
@@ -67,7 +67,7 @@ def _(site: Site) -> None:
 
 
 @captures("dma_start", "dma_wait")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     """A copy within one device has three views: its source, its target and its semaphore."""
     views: list[View] = []
     for item in _unflattened(site.params["tree"], site.operands):
@@ -85,13 +85,13 @@ def _(site: Site) -> None:
     site.add(site.equation.primitive.name, operands, views=indexers, **options)
 
 
-def _memory_spaces(site: Site, refs: Sequence[Any]) -> list[Any]:
+def _memory_spaces(site: Visit, refs: Sequence[Any]) -> list[Any]:
     return [site.encoder.value(getattr(ref.aval, "memory_space", None)) for ref in refs]
 
 
 @captures("run_scoped")
-def _(site: Site) -> None:
-    jaxpr = private.opened(site.params["jaxpr"])[0]
+def _(site: Visit) -> None:
+    jaxpr = compat.opened(site.params["jaxpr"])[0]
     buffers = [*jaxpr.constvars, *jaxpr.invars][len(site.operands) :]
     site.add(
         "run_scoped", [], [site.block(jaxpr, site.operands)], memory_spaces=_memory_spaces(site, buffers)
@@ -99,7 +99,7 @@ def _(site: Site) -> None:
 
 
 @captures("pallas_call")
-def _(site: Site) -> None:
+def _(site: Visit) -> None:
     """The blocks are the kernel, then an index map for each array that it gets.
 
     The operands are the computed sizes of the grid (None in `grid`), `scalars` arrays that are fetched
@@ -122,7 +122,7 @@ def _(site: Site) -> None:
         grid=[size if isinstance(size, int) else None for size in mapping.grid],
         scalars=scalars,
         block_shapes=shapes,
-        memory_spaces=_memory_spaces(site, private.opened(params["jaxpr"])[0].invars),
+        memory_spaces=_memory_spaces(site, compat.opened(params["jaxpr"])[0].invars),
         interpret=encoder.value(params["interpret"]),
         input_output_aliases=encoder.value(params["input_output_aliases"]),
         compiler_params=encoder.value(params.get("compiler_params") or None),

@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from . import private
+from .. import compat
 from .evaluate import Evaluator
 from .rounding import Precise, is_float, widen
 
@@ -25,14 +25,14 @@ def disagreement(
 
     The reference is `expected`, or else an evaluation of one operation at a time.
     """
-    with np.errstate(all="ignore"), private.configured(debug_nans=False, debug_infs=False):
+    with np.errstate(all="ignore"), compat.configured(debug_nans=False, debug_infs=False):
         reference = Evaluator(seconds).evaluate(jaxpr, arguments) if expected is None else expected
         got, want = list(map(_numbers, compiled)), list(map(_numbers, reference))
         rtols = [_rtol(aval) for aval in jaxpr.out_avals]
         suspects = [i for i, rtol in enumerate(rtols) if _beyond(got[i], want[i], rtol * abs(want[i])).any()]
         if not suspects:
             return None
-        with private.configured(enable_x64=True):
+        with compat.configured(enable_x64=True):
             given = list(map(widen, arguments))
             runs = [Precise(seconds, *noise).evaluate(jaxpr, given) for noise in [(0, 0), *NOISY_RUNS]]
         for i in suspects:
@@ -63,7 +63,7 @@ def _judge(got: Any, want: Any, spread: Any, rtol: float) -> dict[str, Any] | No
 
 
 def _numbers(value: Any) -> Any:
-    array = private.to_host(value)
+    array = compat.to_host(value)
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 

@@ -47,7 +47,7 @@ class Value:
         return f"({text})"
 
 
-class Recording:
+class Execution:
     """Values are the last that each expression gave. After a crash or a hang, they are the first."""
 
     def __init__(self, tree: Tree, follow: Follow) -> None:

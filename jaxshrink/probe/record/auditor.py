@@ -12,12 +12,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import private
-from .compare import disagreement
-from .evaluate import bind_unsharded, typed
-from .hooks import Computation
-from .nans import FOREIGN, Maker, NanTracker, Tracked, healed, nans_in
-from .rounding import is_float
+from .. import compat
+from ..compat.hooks import Computation
+from ..values.compare import disagreement
+from ..values.evaluate import bind_unsharded, typed
+from ..values.nans import FOREIGN, Maker, NanTracker, Tracked, healed, nans_in
+from ..values.rounding import is_float
 from .watcher import MOST_DATA, Watcher
 
 SECONDS = 120  # for evaluating one call
@@ -42,7 +42,7 @@ class Auditor(Watcher):
         copies = [typed(argument, aval) for argument, aval in zip(arguments, avals)]
         known = [self._tracked.get(id(argument)) for argument in arguments]
         stops_at_nan = bool(jax.config.jax_debug_nans)
-        with private.configured(debug_nans=False):
+        with compat.configured(debug_nans=False):
             results = super().run(computation, arguments, proceed)
             has_nans = any(nans_in(result) is not None for result in results)
             try:
@@ -62,7 +62,7 @@ class Auditor(Watcher):
         spent, calls = self._spent[computation.number], computation.calls
         if spent == float("inf") or (spent > SECONDS_FOR_EVERY_CALL and calls & (calls - 1)):
             return
-        alone = private.count_equations(computation.jaxpr) < 2 and computation.options["num_partitions"] == 1
+        alone = compat.count_equations(computation.jaxpr) < 2 and computation.options["num_partitions"] == 1
         if alone or len(results) != len(computation.jaxpr.out_avals):
             return
         started = time.monotonic()
@@ -96,7 +96,7 @@ class Auditor(Watcher):
 
     def _note_masking(self, computation: Computation, known: list[Any], results: list[Any]) -> None:
         """NaNs went in, and a `where` gave numbers in their place, so they are not what the program found."""
-        selects = any(private.holds(equation, "select_n") for equation in computation.jaxpr.eqns)
+        selects = any(compat.holds(equation, "select_n") for equation in computation.jaxpr.eqns)
         if selects and any(is_float(result.dtype) for result in results):
             self._latest = None
             for label in {int(tracked.labels.min()) for tracked in filter(None, known)}:

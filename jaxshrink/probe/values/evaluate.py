@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from . import origins, private
+from .. import compat
+from ..capture import origins
 
 CALLS = ("jit", "pjit", "closed_call", "core_call", "eval_jaxpr", "remat2", "checkpoint", "custom_jvp_call")
 CALLS_WITH_RULES = ("custom_vjp_call", "custom_vjp_call_jaxpr", "custom_vmap_call")
@@ -43,23 +44,23 @@ class Evaluator:
         return value
 
     def row(self, value: Any, index: int) -> Any:
-        return value[index] if private.is_key(value.dtype) else np.asarray(value)[index]
+        return value[index] if compat.is_key(value.dtype) else np.asarray(value)[index]
 
     def stack(self, values: list[Any]) -> Any:
-        return jnp.stack(values) if private.is_key(values[0].dtype) else np.stack(values)
+        return jnp.stack(values) if compat.is_key(values[0].dtype) else np.stack(values)
 
-    def origin(self, equation: Any, start: origins.Origin) -> origins.Origin:
+    def origin(self, equation: Any, start: origins.Provenance) -> origins.Provenance:
         for step in [*self.outer, equation]:
             start = origins.origin_of(step, start)
         return start
 
     def evaluate(self, jaxpr: Any, arguments: Sequence[Any]) -> list[Any]:
-        jaxpr, constants = private.opened(jaxpr)
+        jaxpr, constants = compat.opened(jaxpr)
         given = [self.wrap(typed(value, v.aval)) for v, value in zip(jaxpr.constvars, constants)]
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*given, *arguments]))
 
         def read(atom: Any) -> Any:
-            return self.wrap(typed(atom.val, atom.aval)) if private.is_literal(atom) else values[atom]
+            return self.wrap(typed(atom.val, atom.aval)) if compat.is_literal(atom) else values[atom]
 
         self._watch_the_clock()
         for equation in jaxpr.eqns:
@@ -91,7 +92,7 @@ class Evaluator:
             self.outer.pop()
 
     def _call(self, equation: Any, operands: list[Any]) -> list[Any]:
-        return self.evaluate(next(private.inner_jaxprs(equation)), operands)
+        return self.evaluate(next(compat.inner_jaxprs(equation)), operands)
 
     def _solve(self, equation: Any, operands: list[Any]) -> list[Any]:
         lengths = equation.params["const_lengths"]
@@ -119,7 +120,7 @@ class Evaluator:
             carry = self.evaluate(params["body_jaxpr"], operands[first:second] + carry)
 
     def _scan(self, equation: Any, operands: list[Any]) -> list[Any]:
-        constants, carries = private.scan_counts(equation)
+        constants, carries = compat.scan_counts(equation)
         length, step = equation.params["length"], -1 if equation.params["reverse"] else 1
         if length == 0:
             return self.apply(equation, operands)
@@ -134,7 +135,7 @@ class Evaluator:
 
 def bind_unsharded(equation: Any, operands: list[Any], **changes: Any) -> list[Any]:
     placements = {name: None for name in ("sharding", "out_sharding") if name in equation.params}
-    results = private.bind(equation, operands, **placements, **changes)
+    results = compat.bind(equation, operands, **placements, **changes)
     if equation.primitive.name in ("shard_map", "xla_pmap"):
         return [typed(result, v.aval) for result, v in zip(results, equation.outvars)]
     return results
@@ -144,7 +145,7 @@ def typed(value: Any, aval: Any) -> Any:
     """A copy of the value on the host, with exactly this dtype, that outlives donation."""
     if not hasattr(aval, "dtype"):
         return value
-    if private.is_key(aval.dtype):
+    if compat.is_key(aval.dtype):
         data = np.array(jax.random.key_data(value))
-        return jax.random.wrap_key_data(data, impl=private.key_implementation(aval.dtype))
+        return jax.random.wrap_key_data(data, impl=compat.key_implementation(aval.dtype))
     return np.array(value, aval.dtype)

@@ -1,0 +1,1 @@
+"""Write a jaxpr and its context as plain data."""

@@ -1,0 +1,1 @@
+"""Run candidates in a warm worker, and answer the driver's questions about them."""

@@ -1,0 +1,1 @@
+"""Run instrumented source, and describe the value of each expression."""
