@@ -105,7 +105,7 @@ def joined(opening: str, items: Iterable[Any], closing: str, level: int = ATOM) 
 
 def binary(left: Expr, operator: str, right: Expr) -> Expr:
     level = LEVELS.get(operator, COMPARISON)
-    first = left.at_least(level + (level in (COMPARISON, POWER)))
+    first = left.at_least(level + 1 if level in (COMPARISON, POWER) else level)
     gap = "" if operator == "**" else " "
     return Expr(
         f"{first}{gap}{operator}{gap}{right.at_least(level + 1)}", level, left.imports | right.imports

@@ -17,7 +17,7 @@ def assemble(
 ) -> str:
     """Variables are set before JAX is imported, since it reads some of them then."""
     variables = [f"os.environ[{json.dumps(key)}] = {json.dumps(value)}" for key, value in environment.items()]
-    head = [["import os"] * bool(variables), variables, _import_lines(imports), setup]
+    head = [["import os"] if variables else [], variables, _import_lines(imports), setup]
     opening = "\n\n".join("\n".join(group) for group in head if group)
     parts = [opening, *("\n".join(definition) for definition in definitions), "\n".join(lines).strip("\n")]
     return ("\n\n\n" if definitions else "\n\n").join(filter(None, parts)) + "\n"
@@ -28,9 +28,10 @@ def _import_lines(imports: Iterable[str]) -> list[str]:
         imports, key=lambda line: (line != "import sys", line.startswith("from"), line.split()[1:])
     )
     names = [line.removeprefix(_SHARDING) for line in lines if line.startswith(_SHARDING)]
-    return [line for line in lines if not line.startswith(_SHARDING)] + [_SHARDING + ", ".join(names)] * bool(
-        names
-    )
+    lines = [line for line in lines if not line.startswith(_SHARDING)]
+    if names:
+        lines.append(_SHARDING + ", ".join(names))
+    return lines
 
 
 def formatted(text: str) -> str:

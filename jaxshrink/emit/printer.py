@@ -148,7 +148,9 @@ class Printer:
         return self.bound[var.id].text
 
     def _parameter(self, parameter: Any) -> str:
-        group = parameter if isinstance(parameter, tuple) else [parameter] * bool(parameter)
+        if parameter is None:
+            return "_"
+        group = parameter if isinstance(parameter, tuple) else [parameter]
         if not any(self._uses[var.id] or self.notes for var in group):
             return "_"
         if isinstance(parameter, Var):
@@ -202,8 +204,12 @@ def _is_tuple(text: str) -> bool:
     """Whether the text is a tuple of several items, whose parentheses a `return` can do without."""
     depth, commas = 0, 0
     for position, character in enumerate(text):
-        depth += (character in "([{") - (character in ")]}")
-        commas += character == "," and depth == 1
+        if character in "([{":
+            depth += 1
+        elif character in ")]}":
+            depth -= 1
+        elif character == "," and depth == 1:
+            commas += 1
         if depth == 0:
             return position == len(text) - 1 and text[0] == "(" and commas > 0 and not text.endswith(",)")
     return False

@@ -1,17 +1,29 @@
 """The table of printing rules, and the two forms that need no rule: by name, and exact."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from jaxshrink.emit.arrays import Arrays
 from jaxshrink.emit.expr import Expr, Unprintable, call, dtype, imported
+from jaxshrink.emit.meshes import Meshes
 from jaxshrink.emit.release import JaxApi, NoPublicForm
-from jaxshrink.program import ZEROS, BlockParam, Dtype, Equation, Opaque, Sharding, Style, Type
+from jaxshrink.program import (
+    ZEROS,
+    Atom,
+    Block,
+    BlockParam,
+    Dtype,
+    Equation,
+    Opaque,
+    Program,
+    Sharding,
+    Style,
+    Type,
+    Var,
+)
 from jaxshrink.program.params import mapped, parts_of
-
-if TYPE_CHECKING:
-    from jaxshrink.emit.printer import Printer
 
 # Functions that are named otherwise than their primitive, but take its operands and parameters.
 ALIASES = {
@@ -20,8 +32,8 @@ ALIASES = {
     "xor": "bitwise_xor",
     "not": "bitwise_not",
     "add_any": "add",
+    "regularized_incomplete_beta": "betainc",
 }
-ALIASES["regularized_incomplete_beta"] = "betainc"
 RESULT_SHARDINGS = ("sharding", "out_sharding", "dst_sharding")
 
 
@@ -32,12 +44,37 @@ class Unpacked(NamedTuple):
     layout: Any
 
 
+class Writer(Protocol):
+    """What a rule may use of the `Printer` that calls it."""
+
+    program: Program
+    release: JaxApi
+    arrays: Arrays
+    meshes: Meshes
+    imports: set[str]
+    definitions: list[list[str]]
+    lines: list[str]
+    bound: dict[int, Expr]
+    in_kernel: bool
+    notes: bool
+
+    def text(self, value: Any) -> str: ...
+
+    def atom(self, atom: Atom) -> Expr: ...
+
+    def param(self, value: Any) -> Any: ...
+
+    def times_used(self, var: Var) -> int: ...
+
+    def function(self, hint: str, block: Block, parameters: Sequence[Any], returns: Any) -> Expr: ...
+
+
 @dataclass(frozen=True)
 class Site:
     """What a rule may know of its equation besides the operands and parameters."""
 
     equation: Equation
-    printer: "Printer"
+    printer: Writer
 
     @property
     def release(self) -> JaxApi:

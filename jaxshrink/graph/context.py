@@ -41,7 +41,8 @@ def settings_of(program: Program) -> Iterator[Setting]:
     yield from (("config", option) for option in context.config if option[0] != X64)
     yield from (("flags", f) for f in context.flags if f[1] != DEVICE_COUNT_FLAG or program.devices == 1)
     yield from (("compiler_options", option) for option in context.compiler_options)
-    yield from [("target", None)] * bool(context.target)
+    if context.target:
+        yield "target", None
     yield from (("donation", number) for number, argument in program.arguments.items() if argument.donated)
     yield from (("input", number) for number, argument in program.arguments.items() if argument.sharding)
     yield from (("output", i) for i, sharding in enumerate(program.output_shardings) if sharding)
@@ -112,7 +113,7 @@ def _no_placement(equation: Equation) -> dict[str, None]:
 
 @one_at_a_time(_automatic)
 def make_axes_automatic(program: Program) -> list[None]:
-    return [None] * any(axis.explicit for axis in program.context.axes.values())
+    return [None] if any(axis.explicit for axis in program.context.axes.values()) else []
 
 
 def removed_keeping_shardings(program: Program, equations: Sequence[Equation]) -> Program:

@@ -48,7 +48,7 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
     length = d.size((equation.id, "length"), equation.params["length"])
     for inner, outer in ((body.inputs, operands), (body.outputs, results)):
         for position, (atom, axes) in enumerate(zip(inner, outer)):
-            d.align([length] * (position >= carries) + d.of(atom), axes)
+            d.align(d.of(atom) if position < carries else [length, *d.of(atom)], axes)
     for pair in zip(operands[:carries], results):
         d.align(*pair)
     d.follow(equation, lambda size: {"length": size(length)})
@@ -84,10 +84,15 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
     names = [mesh_axis(name) for name in given if mesh_axis(name) in d.original]
     grows = params.get("all_gather_dimension", params.get("concat_axis"))
     shrinks = params.get("scatter_dimension", params.get("split_axis"))
-    d.align(without(old, [shrinks] * (len(old) > len(new))), without(new, [grows] * (len(new) > len(old))))
+    if len(old) > len(new):
+        d.align(without(old, [shrinks]), new)
+    elif len(old) < len(new):
+        d.align(old, without(new, [grows]))
+    else:
+        d.align(old, new)
     for axis, whole, part in ((grows, new, old), (shrinks, old, new)):
         if axis is not None and grows != shrinks:
-            d.product(whole[axis], part[axis : axis + (len(old) == len(new))] + names)
+            d.product(whole[axis], [part[axis], *names] if len(old) == len(new) else names)
 
     def ring(size: SizeOf) -> dict[str, Any]:
         count = math.prod(map(size, names))
@@ -100,7 +105,7 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
 
 @relates("get", "swap", "addupdate")
 def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
-    ref, values = operands[0], [*results, *operands[1:2] * (equation.primitive != "get")]
+    ref, values = operands[0], results if equation.primitive == "get" else [*results, operands[1]]
     if len(indexers := equation.params.get("indexers", [(), ()])) > 1:
         return by_position(d, equation, operands, results)
     indexer = indexers[0] if indexers else [None] * len(ref)
@@ -135,7 +140,8 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
         for part, whole in zip(block, array):
             count = d.size((equation.id, whole), d.original[whole] // (d.original[part] if part else 1))
             d.product(whole, [part, count] if part else [count])
-            d.align([part] * bool(part), [whole])
+            if part:
+                d.align([part], [whole])
             for steps in [node for node in grid if d.original[node] == d.original[count]][:1]:
                 d.equal(steps, count)
 

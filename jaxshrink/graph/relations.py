@@ -214,10 +214,11 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
 def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
     kind, count = equation.params["fft_type"].last, len(equation.params["fft_lengths"])
     whole, half = (results[0], operands[0]) if kind == "IRFFT" else (operands[0], results[0])
-    real = kind.endswith("RFFT")
-    d.align(whole[: len(whole) - real], half)
-    if real:
+    if kind.endswith("RFFT"):
+        d.align(whole[:-1], half)
         d.derive(half[-1], lambda size: size // 2 + 1, whole[-1])
+    else:
+        d.align(whole, half)
     d.follow(equation, lambda size: {"fft_lengths": shape(size, whole[-count:])})
 
 

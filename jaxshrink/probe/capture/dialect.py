@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import compat
+from ..compat import kinds
 from .blocks import Visit, captures
 
 # What is left of these after all transformations is a call of one jaxpr.
@@ -135,7 +136,7 @@ def _(site: Visit) -> None:
 
 @captures("debug_callback", "debug_print", "pure_callback", "io_callback")
 def _(site: Visit) -> None:
-    ordered = site.params.get("ordered") or "Ordered" in type(site.params.get("effect")).__name__
+    ordered = site.params.get("ordered") or kinds.is_ordered_effect(site.params.get("effect"))
     site.add(site.equation.primitive.name, site.operands, **({"ordered": True} if ordered else {}))
 
 

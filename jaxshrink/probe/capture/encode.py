@@ -14,6 +14,7 @@ import jax
 import numpy as np
 
 from .. import compat
+from ..compat import kinds
 from .paths import path_of
 
 AXIS_NAMES = "xyzwvu"
@@ -43,7 +44,7 @@ class Encoder:
         if not hasattr(aval, "dtype"):
             return {"shape": [], "dtype": "token"}
         plain: dict[str, Any] = {"shape": [int(size) for size in aval.shape], "dtype": self.dtype(aval.dtype)}
-        if hasattr(aval, "inner_aval"):
+        if kinds.is_reference_type(aval):
             return {**plain, "ref": True}
         sharding = getattr(aval, "sharding", None)
         if sharding is not None and any(sharding.spec):
@@ -86,26 +87,31 @@ class Encoder:
         return str(self.axis(name))
 
     def mesh(self, mesh: Any) -> list[str]:
-        kinds = getattr(mesh, "axis_types", None)
-        kinds = kinds if isinstance(kinds, tuple) else [None] * len(mesh.shape)
+        axis_types = getattr(mesh, "axis_types", None)
+        if not isinstance(axis_types, tuple):
+            axis_types = [None] * len(mesh.shape)
         return [
             self.add_axis(name, size, "Explicit" if getattr(kind, "name", "") == "Explicit" else "Auto")
-            for (name, size), kind in zip(mesh.shape.items(), kinds)
+            for (name, size), kind in zip(mesh.shape.items(), axis_types)
         ]
 
     def spec(self, spec: Any) -> list[Any]:
         """For each array axis the mesh axes that split it, or None where it is unconstrained."""
         free = jax.sharding.PartitionSpec.UNCONSTRAINED
-        parts = [
-            None if part is free else self.axis(part if isinstance(part, tuple) else [part] * bool(part))
-            for part in getattr(spec, "partitions", spec)
-        ]
+        parts: list[Any] = []
+        for part in getattr(spec, "partitions", spec):
+            if part is free:
+                parts.append(None)
+            elif part is None:
+                parts.append([])
+            else:
+                parts.append(self.axis(part if isinstance(part, tuple) else [part]))
         return _trimmed(parts)
 
     def explicit_sharding(self, sharding: Any, rank: int) -> Any:
         """An operation's `out_sharding`. JAX also fills one in under a mesh for which it means nothing."""
-        kinds = getattr(getattr(sharding, "mesh", None), "axis_types", None)
-        if isinstance(kinds, tuple) and all(kind.name != "Explicit" for kind in kinds):
+        axis_types = getattr(getattr(sharding, "mesh", None), "axis_types", None)
+        if isinstance(axis_types, tuple) and all(kind.name != "Explicit" for kind in axis_types):
             return None
         return self.value(sharding, rank)
 
@@ -141,18 +147,18 @@ class Encoder:
                 return plain(value)
         if isinstance(value, complex):
             return {"is": "complex", "parts": [value.real, value.imag]}
-        if type(value).__name__ == "KeyTy":
+        if kinds.is_key_dtype(value):
             return {"is": "dtype", "name": self.dtype(value)}
         if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
             return {"is": "dtype", "name": self.dtype(np.dtype(value))}
-        if isinstance(value, jax.sharding.Sharding) or type(value).__name__ == "UnspecifiedValue":
+        if isinstance(value, jax.sharding.Sharding) or kinds.is_unspecified_sharding(value):
             return self.sharding(value, rank)
-        if type(value).__name__ in ("ShapedArray", "ShapeDtypeStruct"):
+        if kinds.is_array_type(value):
             return self._built(type(value), {"shape": value.shape, "dtype": value.dtype})
         return self._compound(value, rank)
 
     def _compound(self, value: Any, rank: int) -> Any:
-        if type(value).__name__ == "PRNGImpl":
+        if kinds.is_key_implementation(value):
             return self._named(value)
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return self._built(type(value), dict(zip(value._fields, value)))
