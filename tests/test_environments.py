@@ -9,8 +9,11 @@ import pytest
 
 from jaxshrink.environments import (
     Header,
+    borrowing,
     build,
+    cache_folder,
     choose_interpreter,
+    find_release,
     read_header,
     without_header,
     write_header,
@@ -82,6 +85,60 @@ def test_an_impossible_pin_gives_its_cause_in_two_lines():
     with pytest.raises(UsageError, match=r"no version of six==0\.0\.77") as caught:
         build(Header(None, ("six==0.0.77",)))
     assert len(str(caught.value).splitlines()) == 2
+
+
+def test_a_release_has_its_version_and_the_time_of_its_upload():
+    release = find_release("six>1.15.0", lowest=True)
+    assert (str(release.version), f"{release.uploaded:%F %Z}") == ("1.16.0", "2021-05-05 UTC")
+    assert find_release("six==0.0.77") is None
+
+
+def test_the_cache_is_in_the_usual_folder_unless_one_is_named(tmp_path, monkeypatch):
+    assert cache_folder() == tmp_path / "cache"
+    monkeypatch.delenv("JAXSHRINK_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "caches"))
+    assert cache_folder() == tmp_path / "caches" / "jaxshrink"
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    usual = "Library/Caches" if sys.platform == "darwin" else ".cache"
+    assert cache_folder() == tmp_path / usual / "jaxshrink"
+
+
+def six(version):
+    return build(Header(None, (f"six=={version}",)))
+
+
+def cache_command(*options):
+    command = [sys.executable, "-m", "jaxshrink", "cache", *options]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_full_cache_loses_its_least_recently_used_environment(monkeypatch):
+    with borrowing():
+        first, second = six("1.14.0"), six("1.15.0")
+        six("1.14.0")
+    size = int((first.parents[1] / "size").read_text())
+    monkeypatch.setenv("JAXSHRINK_CACHE_GB", str(2.5 * size / 1e9))
+    third = six("1.16.0")
+    assert [python.exists() for python in (first, second, third)] == [True, False, True]
+
+
+def test_the_cache_command_lists_and_prunes_all_but_what_is_in_use():
+    with borrowing():
+        idle = six("1.15.0")
+    busy = six("1.16.0")
+    listing = cache_command().stdout
+    assert all(word in listing for word in (idle.parents[1].name, "six", "holds 2 environments"))
+    pruned = cache_command("--prune", "0").stdout
+    assert ("Removed 1 environment " in pruned, "in use" in pruned) == (True, True)
+    assert (idle.exists(), six_version(busy)) == (False, "1.16.0")
+
+
+@pytest.mark.parametrize("limit", ["lots", "-1", "nan"])
+def test_a_bad_cache_limit_is_a_usage_error(limit, monkeypatch):
+    monkeypatch.setenv("JAXSHRINK_CACHE_GB", limit)
+    with pytest.raises(UsageError, match="JAXSHRINK_CACHE_GB"):
+        build(SMALL)
 
 
 def test_python_option_wins_over_the_header_and_keeps_its_symlink():

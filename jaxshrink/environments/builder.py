@@ -2,7 +2,6 @@
 
 import fcntl
 import hashlib
-import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -10,16 +9,10 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
+from jaxshrink.environments.cache import cache_folder, hold, prune, size_limit
 from jaxshrink.environments.header import Header
 from jaxshrink.environments.uv import UvError, installed_pythons, uv
 from jaxshrink.errors import UsageError
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("JAXSHRINK_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    usual = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
-    return Path(os.environ.get("XDG_CACHE_HOME") or usual).absolute() / "jaxshrink"
 
 
 def build(
@@ -41,14 +34,17 @@ def build(
     options = ["--compile-bytecode"] if precompile else []
     if as_of:
         options += ["--exclude-newer", as_of]
+    limit = size_limit()
     try:
         home.parent.mkdir(parents=True, exist_ok=True)
+        hold(home)
         with home.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (ready.exists() and python.exists()):  # its base Python may have been removed since
                 on_build()
                 _create(home, header, options, wheels_only)
                 ready.write_text(key)
+                prune(limit)
     except UvError as error:
         raise UsageError(f"Cannot install {', '.join(header.requirements)}.\n{error}") from None
     except OSError as error:

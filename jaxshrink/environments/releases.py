@@ -1,16 +1,21 @@
 """Which releases of a package exist, and since when. uv asks, so the user's index settings apply."""
 
 import functools
-import re
 import sys
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
+from typing import Any
 
 from packaging.version import Version
 
 from jaxshrink.environments.uv import UvError, uv
 from jaxshrink.errors import UsageError
 from jaxshrink.processes import scratch_folder
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 
 @dataclass(frozen=True)
@@ -30,18 +35,21 @@ def find_release(requirement: str, *, lowest: bool = False) -> Release | None:
             if "No solution found" not in str(error):
                 raise UsageError(f"Cannot look up {requirement}.\n{error}") from None
             continue
-        if version := re.search(r'^version = "(.+)"', lock, re.MULTILINE):
-            times = re.findall(r"upload-time = ([\d-]+T[\d:]{8})", lock)
-            uploaded = datetime.fromisoformat(min(times)).replace(tzinfo=timezone.utc) if times else None
-            return Release(Version(version[1]), uploaded)
+        for package in lock.get("packages", []):
+            times = [wheel["upload-time"] for wheel in package.get("wheels", []) if "upload-time" in wheel]
+            # Whole seconds, because the time is part of a cached environment's name.
+            uploaded = min(times).replace(microsecond=0) if times else None
+            return Release(Version(package["version"]), uploaded)
     return None
 
 
-def _resolve(requirement: str, python: str, resolution: str) -> str:
+def _resolve(requirement: str, python: str, resolution: str) -> dict[str, Any]:
+    """The lock file (PEP 751) for this one requirement."""
     with scratch_folder() as folder:
         (folder / "requirements.in").write_text(requirement)
-        return uv(
-            *("pip", "compile", folder / "requirements.in", "--format", "pylock.toml", "--no-deps"),
-            *("--only-binary", ":all:", "--resolution", resolution),
+        uv(
+            *("pip", "compile", folder / "requirements.in", "--output-file", folder / "pylock.toml"),
+            *("--no-deps", "--only-binary", ":all:", "--resolution", resolution),
             *("--python", sys.executable, "--python-version", python),
         )
+        return tomllib.loads((folder / "pylock.toml").read_text(encoding="utf-8"))
