@@ -1,16 +1,18 @@
 """The command line. It has no logic, and imports the rest only when a command runs."""
 
+import copy
 import sys
 from typing import Any
 
 import click
 
 from jaxshrink.cli.batch import batch
+from jaxshrink.cli.cache import cache
 from jaxshrink.cli.shrink import shrink
 from jaxshrink.cli.versions import versions
-from jaxshrink.errors import JaxshrinkError
+from jaxshrink.errors import JaxshrinkError, UsageError
 
-SUBCOMMANDS: dict[str, click.Command] = {"batch": batch, "versions": versions}
+SUBCOMMANDS: dict[str, click.Command] = {"batch": batch, "cache": cache, "versions": versions}
 
 
 def main(prog_name: str = "jaxshrink", args: list[str] | None = None) -> Any:
@@ -19,6 +21,9 @@ def main(prog_name: str = "jaxshrink", args: list[str] | None = None) -> Any:
     command = SUBCOMMANDS.get(args[0], shrink) if args else shrink
     if command is not shrink:
         prog_name, args = f"{prog_name} {args[0]}", args[1:]
+    if sys.platform == "win32":  # the help still shows, but nothing runs
+        command = copy.copy(command)
+        command.callback = _refuse_windows
     try:
         return command.main(args, prog_name, standalone_mode=False)
     except click.ClickException as error:
@@ -30,3 +35,10 @@ def main(prog_name: str = "jaxshrink", args: list[str] | None = None) -> Any:
     except JaxshrinkError as error:
         click.echo(str(error), err=True)
         sys.exit(error.exit_status)
+
+
+def _refuse_windows(**options: Any) -> None:
+    raise UsageError(
+        "jaxshrink needs Linux or macOS. On Windows, install and run it inside WSL:\n"
+        "https://learn.microsoft.com/windows/wsl/install"
+    )
