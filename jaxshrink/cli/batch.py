@@ -54,9 +54,8 @@ def batch(
     from jaxshrink.triage.page import sizes
 
     def progress(entry: dict[str, Any], done: int, total: int, kept: bool) -> None:
-        click.echo(
-            f"[{done}/{total}] {entry['name']}: {entry['status']}{' (finished before)' * kept}", err=True
-        )
+        line = f"[{done}/{total}] {entry['name']}: {entry['status']}"
+        click.echo(f"{line} (finished before)" if kept else line, err=True)
 
     settings = Settings(
         sandbox=not no_sandbox,

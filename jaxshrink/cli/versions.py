@@ -46,12 +46,12 @@ def versions(repro: Path, python: str | None, fails_on: Version | None, as_json:
     """Find the JAX releases that broke and fixed REPRO."""
     from jaxshrink.cli.tables import print_table, printable
     from jaxshrink.triage.history import Trial
-    from jaxshrink.triage.versions import Search, bisect_file
+    from jaxshrink.triage.versions import BisectOptions, bisect_file
 
     def progress(release: Version, trial: Trial) -> None:
         click.echo(f"jax {release}: {trial.verdict}", err=True)
 
-    history = bisect_file(repro, python, fails_on, Search(**search), progress)
+    history = bisect_file(repro, python, fails_on, BisectOptions(**search), progress)
     if as_json:
         click.echo(json.dumps(history, indent=2))
         return

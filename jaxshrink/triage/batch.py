@@ -13,7 +13,7 @@ from jaxshrink.errors import UsageError
 from jaxshrink.triage.cluster import on_cluster
 from jaxshrink.triage.examine import examine
 from jaxshrink.triage.items import Item, find_items
-from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.job import Finding, Settings
 from jaxshrink.triage.store import Entry, Store, digest
 
 # The page is written anew for every update, which a thousand quick items would feel.
@@ -53,8 +53,8 @@ def run_batch(
     left, published = [item for item in items if item.name not in entries], -math.inf
     examined = on_cluster(scheduler, left, settings) if scheduler else _here(left, settings, jobs or _cores())
     try:
-        for item, outcome in examined if left else ():
-            entries[item.name] = store.save(item, outcome, digests[item.name])
+        for item, finding in examined if left else ():
+            entries[item.name] = store.save(item, finding, digests[item.name])
             on_entry(entries[item.name], len(entries), len(items), False)
             if time.monotonic() - published > PUBLISH_SECONDS:
                 publish()
@@ -64,7 +64,7 @@ def run_batch(
     return results
 
 
-def _here(items: Sequence[Item], settings: Settings, jobs: int) -> Iterator[tuple[Item, Outcome]]:
+def _here(items: Sequence[Item], settings: Settings, jobs: int) -> Iterator[tuple[Item, Finding]]:
     # This pool's threads do not delay an interrupted exit, and their processes end with ours.
     with ThreadPool(min(jobs, len(items))) as pool:
         each = max(1, jobs // len(items))

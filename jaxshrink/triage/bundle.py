@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxshrink.errors import UsageError
-from jaxshrink.triage.runner import Files
+from jaxshrink.triage.launcher import Files
 
 LARGEST = 200_000_000
 # Files of these kinds are programs or reports themselves, unless a script names one in full.

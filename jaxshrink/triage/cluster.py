@@ -7,13 +7,13 @@ from jaxshrink.errors import UsageError
 from jaxshrink.triage.bundle import whole_folder
 from jaxshrink.triage.examine import examine
 from jaxshrink.triage.items import Item
-from jaxshrink.triage.job import Outcome, Settings
-from jaxshrink.triage.runner import python_path
+from jaxshrink.triage.job import Finding, Settings
+from jaxshrink.triage.launcher import python_path
 
 CONNECT_SECONDS = 15
 
 
-def on_cluster(address: str, items: Sequence[Item], settings: Settings) -> Iterator[tuple[Item, Outcome]]:
+def on_cluster(address: str, items: Sequence[Item], settings: Settings) -> Iterator[tuple[Item, Finding]]:
     """The scheduler gives a lost worker's items to another one."""
     try:
         from distributed import Client, as_completed
@@ -35,11 +35,11 @@ def on_cluster(address: str, items: Sequence[Item], settings: Settings) -> Itera
         for future in as_completed(futures, loop=client.loop):
             item = futures.pop(future)
             try:
-                outcome = future.result()
+                finding = future.result()
             except Exception as error:
-                outcome = Outcome("error", f"The cluster could not run it: {error!r}")
+                finding = Finding("error", f"The cluster could not run it: {error!r}")
             future.release()  # or the loss of its worker would have it computed again
-            yield item, outcome
+            yield item, finding
 
 
 class _Task:
@@ -48,5 +48,5 @@ class _Task:
     def __init__(self, item: Item, settings: Settings) -> None:
         self.item, self.settings = item, settings
 
-    def run(self) -> Outcome:
+    def run(self) -> Finding:
         return examine(self.item, self.settings, jobs=1)

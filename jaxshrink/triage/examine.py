@@ -8,24 +8,24 @@ from jaxshrink.environments import Header, build, choose_interpreter, read_heade
 from jaxshrink.errors import JaxshrinkError, UsageError
 from jaxshrink.triage import sandbox
 from jaxshrink.triage.items import Item
-from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.job import Finding, Settings
+from jaxshrink.triage.launcher import Launcher
 from jaxshrink.triage.minimizer import shrink
 from jaxshrink.triage.packages import KNOWN, imported_packages, name_of
 from jaxshrink.triage.reading import read
 from jaxshrink.triage.recovery import SCRIPT, recover
 from jaxshrink.triage.reply import write_reply
 from jaxshrink.triage.reported_environment import environment, pinned_versions
-from jaxshrink.triage.reports import Claims, Program
-from jaxshrink.triage.runner import Runner
-from jaxshrink.triage.versions import Repro, Search, bisect
+from jaxshrink.triage.reports import Claims, ReportedCode
+from jaxshrink.triage.versions import Bisected, BisectOptions, bisect
 
 
-def examine(item: Item, settings: Settings, jobs: int) -> Outcome:
+def examine(item: Item, settings: Settings, jobs: int) -> Finding:
     """Never raises: whatever goes wrong is this item's status."""
     if item.problem:
-        return Outcome("cannot-run", item.problem)
+        return Finding("cannot-run", item.problem)
     stranger = item.report is not None or not settings.trusted
-    runner = Runner(
+    launcher = Launcher(
         sandboxed=stranger and settings.sandbox,
         scrubbed=stranger,
         env=settings.passed | item.env,
@@ -34,47 +34,47 @@ def examine(item: Item, settings: Settings, jobs: int) -> Outcome:
     )
     try:
         if not item.report:
-            return _refusal(runner) or _script(item, runner, settings, jobs)
+            return _refusal(launcher) or _script(item, launcher, settings, jobs)
         claims, programs = read(item.report, settings)
-        outcome = _report(programs, claims, runner, settings, jobs)
+        finding = _report(programs, claims, launcher, settings, jobs)
         reported = {"error": claims.summary, "versions": claims.versions, "platform": claims.platform}
-        outcome.facts["reported"] = reported
-        if outcome.ask:
-            outcome.files["reply.md"] = write_reply(outcome, claims).encode()
-        return outcome
+        finding.facts["reported"] = reported
+        if finding.ask:
+            finding.files["reply.md"] = write_reply(finding, claims).encode()
+        return finding
     except UsageError as error:
-        return Outcome("cannot-run", " ".join(str(error).split()), final=False)
+        return Finding("cannot-run", " ".join(str(error).split()), final=False)
     except JaxshrinkError as error:
-        return Outcome("error", str(error))
+        return Finding("error", str(error))
     except Exception as error:
         log = traceback.format_exc().encode(errors="replace")
-        return Outcome("error", f"jaxshrink itself failed: {error!r}", files={"log.txt": log})
+        return Finding("error", f"jaxshrink itself failed: {error!r}", files={"log.txt": log})
 
 
-def _refusal(runner: Runner) -> Outcome | None:
-    if runner.sandboxed and (cause := sandbox.why_unavailable()):
+def _refusal(launcher: Launcher) -> Finding | None:
+    if launcher.sandboxed and (cause := sandbox.why_unavailable()):
         reason = f"A stranger's code runs only in a sandbox, and {cause}. Pass --no-sandbox if you trust it."
-        return Outcome("cannot-run", reason, final=False)
+        return Finding("cannot-run", reason, final=False)
     return None
 
 
 def _report(
-    programs: list[Program], claims: Claims, runner: Runner, settings: Settings, jobs: int
-) -> Outcome:
+    programs: list[ReportedCode], claims: Claims, launcher: Launcher, settings: Settings, jobs: int
+) -> Finding:
     if not programs:
-        return Outcome("needs-repro", "The report has no code to run.", "repro")
-    found = _refusal(runner) or recover(programs, claims, runner, settings)
-    if isinstance(found, Outcome):
+        return Finding("needs-repro", "The report has no code to run.", "repro")
+    found = _refusal(launcher) or recover(programs, claims, launcher, settings)
+    if isinstance(found, Finding):
         return found
     files = {SCRIPT: found.code.encode()}
-    outcome = shrink(runner, found.python, files, found.options, settings, jobs)
-    outcome.notes[:0] = found.notes
-    _add_history(outcome, runner, found.python, read_header(found.code), found.options, settings)
-    outcome.files |= files
-    return outcome
+    finding = shrink(launcher, found.python, files, found.options, settings, jobs)
+    finding.notes[:0] = found.notes
+    _add_history(finding, launcher, found.python, read_header(found.code), found.options, settings)
+    finding.files |= files
+    return finding
 
 
-def _script(item: Item, runner: Runner, settings: Settings, jobs: int) -> Outcome:
+def _script(item: Item, launcher: Launcher, settings: Settings, jobs: int) -> Finding:
     header = read_header(next(iter(item.files.values())).decode())
     modules = [text.decode(errors="replace") for name, text in item.files.items() if name.endswith(".py")]
     imported = set().union(*map(imported_packages, modules))
@@ -87,37 +87,38 @@ def _script(item: Item, runner: Runner, settings: Settings, jobs: int) -> Outcom
         python = build(needs)
     else:
         python = choose_interpreter(settings.python, None).path
-    outcome = shrink(runner, python, item.files, item.options, settings, jobs)
-    outcome.notes[:0] = notes
-    _add_history(outcome, runner, python, needs, item.options, settings)
-    return outcome
+    finding = shrink(launcher, python, item.files, item.options, settings, jobs)
+    finding.notes[:0] = notes
+    _add_history(finding, launcher, python, needs, item.options, settings)
+    return finding
 
 
 def _add_history(
-    outcome: Outcome,
-    runner: Runner,
+    finding: Finding,
+    launcher: Launcher,
     python: Path,
     needs: Header | None,
     options: tuple[str, ...],
     settings: Settings,
 ) -> None:
     """Bisect the repro. Its own header is not used, since the item's code could have written it."""
-    if not (settings.versions and outcome.status == "reduced" and needs):
+    if not (settings.versions and finding.status == "reduced" and needs):
         return
-    files = {name: data for name, data in outcome.files.items() if name.endswith((".py", ".npy", ".npz"))}
-    if runner.scrubbed or not runner.libraries:  # a library on PYTHONPATH may import more than the repro does
+    files = {name: data for name, data in finding.files.items() if name.endswith((".py", ".npy", ".npz"))}
+    # A library on PYTHONPATH may import more than the repro does.
+    if launcher.scrubbed or not launcher.libraries:
         used = imported_packages(files["repro.py"].decode(errors="replace"))
         kept = [r for r in needs.requirements if name_of(r) in used or name_of(r) not in settings.allowed]
         needs = Header(needs.python, tuple(kept))
     given = dict(pairwise(options))
     hang_after = float(given["--hang-after"]) if "--hang-after" in given else None
-    search = Search(
+    search = BisectOptions(
         match=given.get("--match"),
         hang_after=hang_after,
         attempts=int(given.get("--attempts", 1)),
         seconds=settings.max_time,
     )
     try:
-        outcome.facts["versions"] = bisect(Repro("repro.py", files, needs, runner), python, search)
+        finding.facts["versions"] = bisect(Bisected("repro.py", files, needs, launcher), python, search)
     except JaxshrinkError as error:
-        outcome.notes.append(f"It could not be bisected: {str(error).splitlines()[0]}")
+        finding.notes.append(f"It could not be bisected: {str(error).splitlines()[0]}")

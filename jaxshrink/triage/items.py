@@ -10,8 +10,8 @@ from pathlib import Path
 from jaxshrink.errors import UsageError
 from jaxshrink.inputs import load
 from jaxshrink.triage.bundle import files_under, whole_folder, with_neighbours
+from jaxshrink.triage.launcher import Files
 from jaxshrink.triage.reports import Report, read_reports
-from jaxshrink.triage.runner import Files
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from jaxshrink.triage.launcher import Files
 from jaxshrink.triage.packages import KNOWN
-from jaxshrink.triage.runner import Files
 
 Status = Literal["reduced", "not-reproduced", "needs-hardware", "needs-repro", "cannot-run", "error"]
 
@@ -22,7 +22,7 @@ class Settings:
 
 
 @dataclass
-class Outcome:
+class Finding:
     status: Status
     reason: str
     ask: str = ""  # what the reporter must supply

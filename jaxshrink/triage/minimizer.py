@@ -9,8 +9,8 @@ from typing import Any
 from jaxshrink.errors import JaxshrinkError
 from jaxshrink.failure import from_output
 from jaxshrink.processes import Ending
-from jaxshrink.triage.job import Outcome, Settings
-from jaxshrink.triage.runner import Files, Runner
+from jaxshrink.triage.job import Finding, Settings
+from jaxshrink.triage.launcher import Files, Launcher
 
 # What JAX says when a program asks for devices that are not there.
 MISSING_HARDWARE = re.compile(
@@ -25,45 +25,45 @@ LOG_KEPT = 100_000
 
 
 def shrink(
-    runner: Runner, python: Path, files: Files, options: Sequence[str], settings: Settings, jobs: int
-) -> Outcome:
+    launcher: Launcher, python: Path, files: Files, options: Sequence[str], settings: Settings, jobs: int
+) -> Finding:
     """Shrink the first of `files`."""
     arguments = [f"./{next(iter(files))}", "--max-time", f"{settings.max_time:g}", "--jobs", str(jobs)]
     seconds = 2 * settings.max_time + SPARE_SECONDS
-    ending, written = runner.jaxshrink(python, [*arguments, *options], files, seconds)
+    ending, written = launcher.jaxshrink(python, [*arguments, *options], files, seconds)
     facts = _facts(written.get("result.json", b""))
-    outcome = judge(ending, facts, "repro.py" in written, settings)
-    outcome.facts = {key: facts[key] for key in facts if key not in ("message", "notes")}
-    outcome.notes += facts.get("notes", [])
-    outcome.files = {**written, "log.txt": ending.output[-LOG_KEPT:].encode()}
-    return outcome
+    finding = judge(ending, facts, "repro.py" in written, settings)
+    finding.facts = {key: facts[key] for key in facts if key not in ("message", "notes")}
+    finding.notes += facts.get("notes", [])
+    finding.files = {**written, "log.txt": ending.output[-LOG_KEPT:].encode()}
+    return finding
 
 
-def judge(ending: Ending, facts: dict[str, Any], has_repro: bool, settings: Settings) -> Outcome:
+def judge(ending: Ending, facts: dict[str, Any], has_repro: bool, settings: Settings) -> Finding:
     """The status that a search's end and its result.json stand for."""
     confirmed = has_repro and facts.get("failure")
     if ending.limit:
         limit = f"{settings.memory:g} GB of memory" if ending.limit == "memory" else f"{ending.seconds:.0f} s"
         stopped = f"It was stopped after using more than {limit}."
         if confirmed:  # a search writes only repros that it has confirmed
-            return Outcome(
+            return Finding(
                 "reduced", facts["failure"]["summary"], notes=[f"{stopped} This is its last repro."]
             )
-        return Outcome("error", stopped)
+        return Finding("error", stopped)
     last_lines = " ".join(ending.output.strip().splitlines()[-2:])[-500:]
     message = facts.get("message") or last_lines
     if ending.status == 0 and confirmed:
         summary = facts["failure"]["summary"]
         if re.search(r"Unknown backend|Unable to initialize backend", summary):
-            return Outcome("needs-hardware", f"It asks for a device that is not here: {summary}")
-        return Outcome("reduced", summary)
+            return Finding("needs-hardware", f"It asks for a device that is not here: {summary}")
+        return Finding("reduced", summary)
     if ending.status == 2:
-        return Outcome("cannot-run", last_lines)
+        return Finding("cannot-run", last_lines)
     if ending.status == 3:
-        return Outcome("not-reproduced", message)
+        return Finding("not-reproduced", message)
     if ending.status != JaxshrinkError.exit_status and (fault := from_output(ending.status, ending.output)):
-        return Outcome("error", f"jaxshrink itself failed: {fault.summary}")
-    return Outcome("error", message or f"jaxshrink ended with status {ending.status}.")
+        return Finding("error", f"jaxshrink itself failed: {fault.summary}")
+    return Finding("error", message or f"jaxshrink ended with status {ending.status}.")
 
 
 def _facts(content: bytes) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def render(results: Mapping[str, Any], read: Callable[[str, str], str]) -> str:
     counts = Counter(entry["status"] for entry in results["items"])
     statuses = [status for status in get_args(Status) if counts[status]]
     filters = "".join(
-        f'<input type="radio" name="status" id="show-{name}"{" checked" * (name == "all")}>'
+        f'<input type="radio" name="status" id="show-{name}"{" checked" if name == "all" else ""}>'
         f'<label for="show-{name}">{name} ({counts[name] or counts.total()})</label>\n'
         for name in ["all", *statuses]
     )
@@ -86,7 +86,7 @@ def _article(entry: Mapping[str, Any], group: list[str], read: Callable[[str, st
         parts.append("<ul>" + "".join(f"<li>{escape(note)}</li>" for note in entry["notes"]) + "</ul>")
     for file, caption in _FILES.items():
         if text := read(entry["name"], file):
-            opened = " open" * (file == "repro.py")
-            shown = escape(text[:LONGEST_SHOWN]) + "\n…" * (len(text) > LONGEST_SHOWN)
+            opened = " open" if file == "repro.py" else ""
+            shown = escape(text[:LONGEST_SHOWN] + "\n…" if len(text) > LONGEST_SHOWN else text)
             parts.append(f"<details{opened}><summary>{caption}</summary><pre>{shown}</pre></details>")
     return f'<article id="item-{name}" class="{status}">\n' + "\n".join(parts) + "\n</article>\n"

@@ -7,11 +7,11 @@ from pathlib import Path
 from jaxshrink.errors import JaxshrinkError
 from jaxshrink.processes import run, scratch_folder
 from jaxshrink.triage.job import Settings
-from jaxshrink.triage.reports import Claims, Program, Report, find_programs, read_claims
-from jaxshrink.triage.runner import own_module
+from jaxshrink.triage.launcher import own_module
+from jaxshrink.triage.reports import Claims, Report, ReportedCode, find_programs, read_claims
 
 
-def read(report: Report, settings: Settings) -> tuple[Claims, list[Program]]:
+def read(report: Report, settings: Settings) -> tuple[Claims, list[ReportedCode]]:
     with scratch_folder() as folder:
         exchange = folder / "report.pickle"
         exchange.write_bytes(pickle.dumps((report, settings.allowed)))

@@ -10,12 +10,12 @@ from jaxshrink.errors import UsageError
 from jaxshrink.failure import Failure, from_output
 from jaxshrink.failure.record import BACKEND_ERRORS
 from jaxshrink.processes import Ending
-from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.job import Finding, Settings
+from jaxshrink.triage.launcher import Launcher
 from jaxshrink.triage.minimizer import MISSING_HARDWARE
 from jaxshrink.triage.period import OLDEST_SUPPORTED
 from jaxshrink.triage.reported_environment import environment, pinned_versions
-from jaxshrink.triage.reports import Claims, Program
-from jaxshrink.triage.runner import Runner
+from jaxshrink.triage.reports import Claims, ReportedCode
 
 # Each run may take the whole time limit.
 MOST_RUNS = 8
@@ -34,51 +34,51 @@ class Recovered:
 
 
 def recover(
-    programs: list[Program], claims: Claims, runner: Runner, settings: Settings
-) -> Recovered | Outcome:
+    programs: list[ReportedCode], claims: Claims, launcher: Launcher, settings: Settings
+) -> Recovered | Finding:
     """The first reading that fails as reported. Failing that, the first program that ran decides."""
     seconds = (
         min(HANG_SECONDS, settings.max_time / 2) if claims.hangs and not claims.errors else settings.max_time
     )
-    ran: list[Outcome] = []
-    refused: list[Outcome] = []
+    ran: list[Finding] = []
+    refused: list[Finding] = []
     runs = 0
     for program in programs:
         if runs >= MOST_RUNS:
             break
         prepared = _prepare(program, claims, settings)
-        if isinstance(prepared, Outcome):
+        if isinstance(prepared, Finding):
             refused.append(prepared)
             continue
         python, header, notes = prepared
-        outcomes = []
+        findings = []
         for reading in program.readings[: MOST_RUNS - runs]:
             runs += 1
             code = write_header(header) + without_header(reading)
-            ending = runner.python(python, [SCRIPT], {SCRIPT: code.encode()}, seconds)
+            ending = launcher.python(python, [SCRIPT], {SCRIPT: code.encode()}, seconds)
             failure = None if ending.limit else from_output(ending.status, ending.output)
             if ending.limit == "time" and claims.hangs and not claims.errors:
                 return Recovered(code, python, notes, ("--hang-after", f"{min(seconds, 20):g}"))
             if failure and _is_the_bug(failure, program, claims):
                 return Recovered(code, python, notes, ())
-            outcome = _explain(ending, failure, program, claims, header.pin("jax"))
-            outcome.notes, outcome.facts = notes, {"jax": header.pin("jax")}
-            outcome.files = {SCRIPT: code.encode(), "log.txt": ending.output[-100_000:].encode()}
-            outcomes.append(outcome)
+            finding = _explain(ending, failure, program, claims, header.pin("jax"))
+            finding.notes, finding.facts = notes, {"jax": header.pin("jax")}
+            finding.files = {SCRIPT: code.encode(), "log.txt": ending.output[-100_000:].encode()}
+            findings.append(finding)
             if ending.limit:
                 break
-        ran.append(min(outcomes, key=lambda outcome: outcome.status == "cannot-run"))
-    outcome = (ran or refused)[0]
+        ran.append(min(findings, key=lambda finding: finding.status == "cannot-run"))
+    finding = (ran or refused)[0]
     main_was_refused = bool(programs[0].packages - settings.allowed)
-    if main_was_refused and outcome.status == "not-reproduced":
-        outcome = refused[0]  # what passed may be a workaround from a comment
+    if main_was_refused and finding.status == "not-reproduced":
+        finding = refused[0]  # what passed may be a workaround from a comment
     elif ran:
-        outcome.notes += dict.fromkeys(f"Other code in the report was not run. {r.reason}" for r in refused)
-    outcome.final = all(other.final for other in refused)
-    return outcome
+        finding.notes += dict.fromkeys(f"Other code in the report was not run. {r.reason}" for r in refused)
+    finding.final = all(other.final for other in refused)
+    return finding
 
 
-def _is_the_bug(failure: Failure, program: Program, claims: Claims) -> bool:
+def _is_the_bug(failure: Failure, program: ReportedCode, claims: Claims) -> bool:
     # With no error to compare, a TypeError may come from a wrong guess at the indentation.
     doubtful = claims.summary is None and len(program.readings) > 1 and failure.kind == "trace-error"
     doubtful = doubtful and failure.error not in BACKEND_ERRORS
@@ -92,48 +92,48 @@ def _lacks_hardware(failure: Failure, claims: Claims) -> bool:
 
 
 def _explain(
-    ending: Ending, failure: Failure | None, program: Program, claims: Claims, jax: str | None
-) -> Outcome:
+    ending: Ending, failure: Failure | None, program: ReportedCode, claims: Claims, jax: str | None
+) -> Finding:
     """What one run that did not fail as reported means."""
     here = f"on a CPU with jax {jax}"
     if (reported := claims.versions.get("jax")) and Version(reported) < OLDEST_SUPPORTED:
         here += f" (the reported {reported} is too old)"
     if ending.limit:
-        return Outcome("cannot-run", f"Its code was stopped at the {ending.limit} limit {here}.", "repro")
+        return Finding("cannot-run", f"Its code was stopped at the {ending.limit} limit {here}.", "repro")
     if failure and _lacks_hardware(failure, claims):
-        return Outcome("needs-hardware", f"Its code asks for other devices: {failure.summary}", "hardware")
+        return Finding("needs-hardware", f"Its code asks for other devices: {failure.summary}", "hardware")
     if program.flaw and (
         failure is None or failure.error in ("NameError", "SyntaxError", "IndentationError")
     ):
         if "not valid Python" in program.flaw:
-            return Outcome("cannot-run", f"Its code is damaged: {program.flaw}", "repro")
-        return Outcome("needs-repro", f"Its code is incomplete: {program.flaw}.", "repro")
+            return Finding("cannot-run", f"Its code is damaged: {program.flaw}", "repro")
+        return Finding("needs-repro", f"Its code is incomplete: {program.flaw}.", "repro")
     if failure:
-        return Outcome(
+        return Finding(
             "cannot-run", f"Its code fails {here}, but not as reported: {failure.summary}", "repro"
         )
     if claims.platform in _ACCELERATORS:
         there = _ACCELERATORS[claims.platform]
-        return Outcome("needs-hardware", f"Its code passes {here}; the report is about {there}.", "hardware")
+        return Finding("needs-hardware", f"Its code passes {here}; the report is about {there}.", "hardware")
     ask = "environment" if claims.summary else "assertion"
-    return Outcome("not-reproduced", f"Its code passes {here}.", ask)
+    return Finding("not-reproduced", f"Its code passes {here}.", ask)
 
 
 def _prepare(
-    program: Program, claims: Claims, settings: Settings
-) -> tuple[Path, Header, list[str]] | Outcome:
+    program: ReportedCode, claims: Claims, settings: Settings
+) -> tuple[Path, Header, list[str]] | Finding:
     if unknown := sorted(program.packages - settings.allowed):
         reason = f"Its code imports {', '.join(unknown)}, which only --allow-package lets a report install."
-        return Outcome("cannot-run", reason, "repro", files={SCRIPT: program.readings[0].encode()})
+        return Finding("cannot-run", reason, "repro", files={SCRIPT: program.readings[0].encode()})
     versions = claims.versions | _pins(program, settings)
     try:
         python, header, notes = environment(versions, program.packages)
     except UsageError as error:
-        return Outcome("cannot-run", " ".join(str(error).split()), final=False)
+        return Finding("cannot-run", " ".join(str(error).split()), final=False)
     return python, header, [*(f"The code {repair}." for repair in program.repairs), *notes]
 
 
-def _pins(program: Program, settings: Settings) -> dict[str, str]:
+def _pins(program: ReportedCode, settings: Settings) -> dict[str, str]:
     """The versions in the code's own header, which a jaxshrink repro has."""
     try:
         header = read_header(program.readings[0])

@@ -2,7 +2,7 @@
 
 import re
 
-from jaxshrink.triage.job import Outcome
+from jaxshrink.triage.job import Finding
 from jaxshrink.triage.reports import Claims
 
 _REQUESTS = {
@@ -14,12 +14,12 @@ _REQUESTS = {
 }
 
 
-def write_reply(outcome: Outcome, claims: Claims) -> str:
+def write_reply(finding: Finding, claims: Claims) -> str:
     options = " --hang-after 60" if claims.hangs and not claims.errors else ""
     paragraphs = [
         "Thanks for the report. An automatic attempt to reproduce it ended with:",
-        fenced(outcome.reason, "text"),
-        _REQUESTS[outcome.ask] + " It needs jaxshrink, whose installation leaves your JAX as it is.",
+        fenced(finding.reason, "text"),
+        _REQUESTS[finding.ask] + " It needs jaxshrink, whose installation leaves your JAX as it is.",
         fenced(f"jaxshrink your_script.py{options}", "sh"),
         "It shrinks your program to a few lines that fail the same way. Please paste "
         "`jaxshrink-out/report.md` here. If your code or data is confidential, add `--private`.",

@@ -9,9 +9,9 @@ from typing import Any
 from jaxshrink.errors import UsageError
 from jaxshrink.triage.duplicates import find_duplicates
 from jaxshrink.triage.items import Item
-from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.job import Finding, Settings
+from jaxshrink.triage.launcher import write_files
 from jaxshrink.triage.page import render
-from jaxshrink.triage.runner import write_files
 
 FORMAT = 1
 Entry = dict[str, Any]
@@ -44,22 +44,22 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
-    def save(self, item: Item, outcome: Outcome, digest: str) -> Entry:
+    def save(self, item: Item, finding: Finding, digest: str) -> Entry:
         entry = {
             "name": item.name,
-            "status": outcome.status,
-            "reason": outcome.reason,
+            "status": finding.status,
+            "reason": finding.reason,
             "source": item.source,
             "title": item.report.title if item.report else "",
             "url": item.report.url if item.report else "",
-            "notes": outcome.notes,
-            "files": sorted(outcome.files),
-            **outcome.facts,
+            "notes": finding.notes,
+            "files": sorted(finding.files),
+            **finding.facts,
         }
         folder = self.out / "items" / item.name
         shutil.rmtree(folder, ignore_errors=True)
-        write_files(folder, outcome.files)
-        if outcome.final and outcome.status != "error":  # written last, so it vouches for the rest
+        write_files(folder, finding.files)
+        if finding.final and finding.status != "error":  # written last, so it vouches for the rest
             _replace(folder / "item.json", json.dumps({"format": FORMAT, "digest": digest, "item": entry}))
         return entry
 

@@ -15,9 +15,9 @@ from jaxshrink.failure import Failure, from_output
 from jaxshrink.inputs import load
 from jaxshrink.triage.bundle import with_neighbours
 from jaxshrink.triage.history import Trial, history, next_release
+from jaxshrink.triage.launcher import Files, Launcher
 from jaxshrink.triage.packages import KNOWN, imported_packages, name_of
 from jaxshrink.triage.period import build_period, jax_releases
-from jaxshrink.triage.runner import Files, Runner
 
 HANG = Failure("hang", None, "Timeout")
 # These come with JAX, in the versions of each release's time.
@@ -31,7 +31,7 @@ class NotFailing(JaxshrinkError):
 
 
 @dataclass(frozen=True)
-class Search:
+class BisectOptions:
     first: Version | None = None
     last: Version | None = None
     every: bool = False  # run each release, not only those that bisection needs
@@ -42,18 +42,18 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Repro:
+class Bisected:
     script: str
     files: Files
     header: Header  # what it needs; only the names count, not the versions
-    runner: Runner
+    launcher: Launcher
 
 
 def bisect_file(
     path: Path,
     python: str | None,
     fails_on: Version | None,
-    search: Search,
+    search: BisectOptions,
     on_trial: Callable[[Version, Trial], None],
 ) -> dict[str, Any]:
     """Start from the release `fails_on`, else where `jaxshrink` would run the file."""
@@ -65,16 +65,19 @@ def bisect_file(
     header = read_header(script.text)
     needs = header or Header(None, (*script.requirements, *sorted(imported_packages(script.text) & KNOWN)))
     files = with_neighbours(path, script.text)
-    repro = Repro(next(iter(files)), files, needs, Runner())
+    repro = Bisected(next(iter(files)), files, needs, Launcher())
     start = _interpreter(needs, fails_on) if fails_on else choose_interpreter(python, header).path
     return bisect(repro, start, search, on_trial)
 
 
 def bisect(
-    repro: Repro, python: Path, search: Search, on_trial: Callable[[Version, Trial], None] = lambda *_: None
+    repro: Bisected,
+    python: Path,
+    search: BisectOptions,
+    on_trial: Callable[[Version, Trial], None] = lambda *_: None,
 ) -> dict[str, Any]:
     """Find where the failure that `repro` has under `python` comes and goes."""
-    own = _jax_version(repro.runner, python)
+    own = _jax_version(repro.launcher, python)
     failure = _run(repro, python, search)
     if failure is None or (search.match and not failure.matches(search.match)):
         how = f"fails with {failure.summary}, not as --match says" if failure else "does not fail"
@@ -103,15 +106,15 @@ def bisect(
     return history(releases, trials, failure.summary)
 
 
-def _jax_version(runner: Runner, python: Path) -> Version:
-    output = runner.python(python, ["-c", _TELL_VERSION], {}, 60).output
+def _jax_version(launcher: Launcher, python: Path) -> Version:
+    output = launcher.python(python, ["-c", _TELL_VERSION], {}, 60).output
     try:
         return Version("".join(re.findall(r"^jax version: (\S+)", output, re.MULTILINE)))
     except InvalidVersion:
         raise UsageError(f"Cannot tell which JAX release {python} has.") from None
 
 
-def _try(repro: Repro, release: Version, failure: Failure, search: Search) -> Trial:
+def _try(repro: Bisected, release: Version, failure: Failure, search: BisectOptions) -> Trial:
     try:
         python = _interpreter(repro.header, release)
     except UsageError as error:
@@ -143,10 +146,10 @@ def _companions(header: Header, release: Version) -> list[str]:
     return sorted(set(found))
 
 
-def _run(repro: Repro, python: Path, search: Search) -> Failure | None:
+def _run(repro: Bisected, python: Path, search: BisectOptions) -> Failure | None:
     for _ in range(search.attempts):
         seconds = search.hang_after or search.seconds
-        ending = repro.runner.python(python, ["--", repro.script], repro.files, seconds)
+        ending = repro.launcher.python(python, ["--", repro.script], repro.files, seconds)
         if ending.limit:
             return HANG if ending.limit == "time" else Failure("out-of-memory", None, "MemoryError")
         if failure := from_output(ending.status, ending.output):

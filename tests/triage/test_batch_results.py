@@ -1,4 +1,4 @@
-"""What a batch makes of its items' outcomes: the groups, the page and the replies."""
+"""What a batch makes of its items' findings: the groups, the page and the replies."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from jaxshrink.errors import UsageError
 from jaxshrink.processes import Ending, run
 from jaxshrink.triage.items import Item
-from jaxshrink.triage.job import Outcome, Settings
+from jaxshrink.triage.job import Finding, Settings
 from jaxshrink.triage.minimizer import judge
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.reply import write_reply
@@ -42,16 +42,16 @@ def reduced(primitives, error="XlaRuntimeError", fingerprint="cannot serialize",
         "before": {"equations": 6000},
         "after": {"equations": 6},
     }
-    return Outcome("reduced", "It fails.", facts=facts, files={"repro.py": repro.encode()})
+    return Finding("reduced", "It fails.", facts=facts, files={"repro.py": repro.encode()})
 
 
-def publish(out, outcomes, report=None):
+def publish(out, findings, report=None):
     store = Store(out)
-    return store.publish([store.save(Item(name, "", report), o, "") for name, o in outcomes.items()])
+    return store.publish([store.save(Item(name, "", report), o, "") for name, o in findings.items()])
 
 
 def test_groups_need_the_same_failure_and_the_same_operations_in_any_spelling(tmp_path):
-    outcomes = {
+    findings = {
         "switch": reduced("while cond scatter clamp broadcast_in_dim"),
         "other-program": reduced("sort"),
         "other-error": reduced("while cond scatter", fingerprint="out of registers"),
@@ -60,18 +60,18 @@ def test_groups_need_the_same_failure_and_the_same_operations_in_any_spelling(tm
         "same-source": reduced("", repro="@jax.jit\ndef f(n): return jnp.zeros(1).reshape(n)"),
         "other-source": reduced("", repro="jax.vmap(jnp.tile)(1)"),
     }
-    assert publish(tmp_path, outcomes)["duplicates"] == [["switch", "cond"], ["source", "same-source"]]
+    assert publish(tmp_path, findings)["duplicates"] == [["switch", "cond"], ["source", "same-source"]]
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+@pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not installed")
 def test_the_page_filters_by_status_and_shows_a_reports_markup_as_text(tmp_path):
-    outcomes = {"a": reduced("sort", repro=MARKUP), "b": Outcome("needs-repro", MARKUP, notes=[MARKUP])}
-    publish(tmp_path, outcomes, Report("", MARKUP, "javascript:void(0)", ()))
+    findings = {"a": reduced("sort", repro=MARKUP), "b": Finding("needs-repro", MARKUP, notes=[MARKUP])}
+    publish(tmp_path, findings, Report("", MARKUP, "javascript:void(0)", ()))
     (tmp_path / "visitor.html").write_text(VISITOR)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
-    flags += " disable-component-update allow-file-access-from-files dump-dom" + " no-sandbox" * (
-        os.geteuid() == 0
-    )
+    flags += " disable-component-update allow-file-access-from-files dump-dom"
+    if os.geteuid() == 0:
+        flags += " no-sandbox"
     command = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
     output = run([*command, (tmp_path / "visitor.html").as_uri()], cwd=tmp_path, seconds=120).output
     seen = json.loads(unescape(re.search("SEEN({.*})END", output)[1]))
@@ -84,7 +84,7 @@ def test_the_page_filters_by_status_and_shows_a_reports_markup_as_text(tmp_path)
 def test_a_reply_keeps_a_reports_markup_as_text_and_gives_the_command():
     claims = read_claims(Report("", "", "", ("It hangs.",)), KNOWN)
     reason = f"{MARKUP}\n```\n# heading"
-    tokens = MarkdownIt().parse(write_reply(Outcome("cannot-run", reason, "repro"), claims))
+    tokens = MarkdownIt().parse(write_reply(Finding("cannot-run", reason, "repro"), claims))
     blocks = [token.content.strip() for token in tokens if token.type == "fence"]
     assert blocks == [reason, "jaxshrink your_script.py --hang-after 60"]
 
@@ -92,9 +92,9 @@ def test_a_reply_keeps_a_reports_markup_as_text_and_gives_the_command():
 @pytest.mark.parametrize(("has_repro", "status"), [(True, "reduced"), (False, "error")])
 def test_a_search_that_is_stopped_keeps_the_repro_that_it_had_confirmed(has_repro, status):
     facts = {"failure": {"summary": "SIGSEGV"}}
-    outcome = judge(Ending(-9, "", 3.0, "memory"), facts, has_repro, Settings(memory=2))
-    assert outcome.status == status
-    assert "more than 2 GB" in " ".join([outcome.reason, *outcome.notes])
+    finding = judge(Ending(-9, "", 3.0, "memory"), facts, has_repro, Settings(memory=2))
+    assert finding.status == status
+    assert "more than 2 GB" in " ".join([finding.reason, *finding.notes])
 
 
 def test_someone_elses_files_are_not_overwritten(tmp_path):

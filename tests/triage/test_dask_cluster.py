@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from jaxshrink.processes import Child
-from jaxshrink.triage.runner import write_files
+from jaxshrink.triage.launcher import write_files
 
 pytest.importorskip("distributed")
 

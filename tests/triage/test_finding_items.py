@@ -4,7 +4,7 @@ import pytest
 
 from jaxshrink.errors import UsageError
 from jaxshrink.triage.items import find_items
-from jaxshrink.triage.runner import write_files
+from jaxshrink.triage.launcher import write_files
 
 CORPUS = Path(__file__).parents[2] / "corpus"
 

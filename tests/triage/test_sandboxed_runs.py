@@ -10,14 +10,14 @@ import pytest
 
 from jaxshrink.errors import UsageError
 from jaxshrink.triage import sandbox
-from jaxshrink.triage.runner import Runner
+from jaxshrink.triage.launcher import Launcher
 
 pytestmark = pytest.mark.skipif(bool(sandbox.why_unavailable()), reason=str(sandbox.why_unavailable()))
 
 
 def run(code, seconds=60, **options):
     files = {"code.py": code.encode()}
-    return Runner(sandboxed=True, **options).python(Path(sys.executable), ["code.py"], files, seconds)
+    return Launcher(sandboxed=True, **options).python(Path(sys.executable), ["code.py"], files, seconds)
 
 
 def test_the_home_folder_cannot_be_read_or_written(tmp_path, monkeypatch):

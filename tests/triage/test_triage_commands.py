@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -14,6 +16,7 @@ from jaxshrink.triage import sandbox
 
 needs_sandbox = pytest.mark.skipif(bool(sandbox.why_unavailable()), reason=str(sandbox.why_unavailable()))
 
+FIXTURES = Path(__file__).with_name("fixtures")
 SORT = """\
 import jax
 import numpy as np
@@ -64,6 +67,20 @@ def test_each_issue_gets_its_status_and_a_second_run_skips_them(tmp_path):
     assert items_of(out) == items
 
 
+def test_a_folder_of_the_first_release_opens_and_resumes(tmp_path):
+    shutil.copytree(FIXTURES, tmp_path, dirs_exist_ok=True)
+    out = tmp_path / "batch"
+    before, repro = items_of(out), (out / "items/issue-1/repro.py").read_text()
+    (tmp_path / "inputs/new.md").write_text("It is broken.")
+    done = jaxshrink("batch", tmp_path / "inputs", "--out", out, "--max-time", 20)
+    assert (done.returncode, done.stderr.count("finished before")) == (0, len(before)), done.stderr
+    after = items_of(out)
+    assert after.pop("new")["status"] == "needs-repro"
+    assert {name: {key: after[name][key] for key in before[name]} for name in after} == before
+    assert (out / "items/issue-1/repro.py").read_text() == repro
+    assert "lax.sort" in (out / "index.html").read_text()
+
+
 def test_without_bubblewrap_a_reports_code_is_refused(tmp_path):
     (tmp_path / "bug.md").write_text(PASSES + VERSIONS)
     jaxshrink("batch", tmp_path / "bug.md", "--out", tmp_path / "out", PATH=str(tmp_path))
@@ -89,7 +106,9 @@ def test_an_interrupt_keeps_the_finished_items_and_leaves_no_process(tmp_path):
     slow = f"import time\nopen({str(marker)!r}, 'w')\ntime.sleep(600)\n"
     (tmp_path / "b_slow.py").write_text(slow)
     options = ("--out", tmp_path / "out", "--jobs", "1", "--python", sys.executable)
-    with psutil.Popen([sys.executable, "-m", "jaxshrink", "batch", tmp_path, *options]) as batch:
+    command = [sys.executable, "-m", "jaxshrink", "batch", tmp_path, *options]
+    # A shell starts a background job with SIGINT ignored, and its children would inherit that.
+    with psutil.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as batch:
         while not marker.exists():
             assert batch.poll() is None
             time.sleep(0.1)
@@ -117,7 +136,7 @@ def test_wrong_usage_names_its_cause(arguments, cause):
     assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (2, True, False)
 
 
-@pytest.mark.parametrize("command", [[], ["batch"], ["versions"]])
+@pytest.mark.parametrize("command", [[], ["batch"], ["cache"], ["versions"]])
 def test_help_imports_nothing_slow(command):
     done = jaxshrink(*command, "--help", PYTHONPROFILEIMPORTTIME="1")
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
@@ -131,6 +150,8 @@ def test_versions_names_the_releases_that_broke_and_fixed_a_repro(tmp_path):
     history = json.loads(jaxshrink("versions", tmp_path / "repro.py", *options).stdout)
     assert history["summary"] == "broke in 0.4.33, fixed in 0.4.34"
     assert [release["verdict"] for release in history["releases"]] == ["passes", "fails", "passes"]
+    released = json.loads((FIXTURES / "versions.json").read_text())
+    assert {key: history[key] for key in released} == released
 
 
 def test_versions_skips_a_release_that_fails_for_another_reason(tmp_path):
@@ -146,3 +167,18 @@ def test_versions_needs_a_repro_that_fails(tmp_path):
     (tmp_path / "fine.py").write_text("")
     done = jaxshrink("versions", tmp_path / "fine.py", "--python", sys.executable)
     assert (done.returncode, "does not fail" in done.stderr) == (3, True)
+
+
+def on_windows(*arguments):
+    """As far as Linux can pretend: the platform's name, and no `fcntl` for any command to import."""
+    code = "import sys; from jaxshrink.cli import main; sys.platform = 'win32'; sys.modules['fcntl'] = None"
+    return subprocess.run(
+        [sys.executable, "-c", f"{code}; main()", *arguments], capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("command", ["a.py", "batch a.py", "versions a.py", "cache"])
+def test_on_windows_the_help_shows_and_a_command_asks_for_wsl(command):
+    refused, helped = on_windows(*command.split()), on_windows(*command.split(), "--help")
+    assert (refused.returncode, "WSL" in refused.stderr, "Traceback" in refused.stderr) == (2, True, False)
+    assert (helped.returncode, "Examples:" in helped.stdout) == (0, True)

@@ -2,6 +2,6 @@
 
 from jaxshrink.triage.reports.claims import Claims, read_claims
 from jaxshrink.triage.reports.formats import Report, read_reports
-from jaxshrink.triage.reports.programs import Program, find_programs
+from jaxshrink.triage.reports.programs import ReportedCode, find_programs
 
-__all__ = ["Claims", "Program", "Report", "find_programs", "read_claims", "read_reports"]
+__all__ = ["Claims", "Report", "ReportedCode", "find_programs", "read_claims", "read_reports"]

@@ -38,7 +38,7 @@ _QUESTION = re.compile(
 
 
 @dataclass(frozen=True)
-class Program:
+class ReportedCode:
     readings: tuple[str, ...]  # the likeliest first
     repairs: tuple[str, ...]  # each completes "The code ..."
     flaw: str  # why running to the end would prove nothing
@@ -48,7 +48,7 @@ class Program:
         return imported_packages(self.readings[0])
 
 
-def find_programs(report: Report) -> list[Program]:
+def find_programs(report: Report) -> list[ReportedCode]:
     """The report's programs, its main one first."""
     found = list(islice(_unquoted(report), MOST_SNIPPETS))
     posts, snippets = [post for post, _ in found], [snippet for _, snippet in found]
@@ -115,7 +115,7 @@ def _with_what_it_needs(place: int, snippets: Sequence[Snippet], imports: Mappin
     return [*sorted(group[:-1]), place]
 
 
-def _join(snippets: Sequence[Snippet], imports: Mapping[str, str]) -> Program:
+def _join(snippets: Sequence[Snippet], imports: Mapping[str, str]) -> ReportedCode:
     count = max(len(snippet.readings) for snippet in snippets)
     codes = ["\n".join(s.readings[min(n, len(s.readings) - 1)] for s in snippets) for n in range(count)]
     repairs = [snippet.repair for snippet in snippets if snippet.repair]
@@ -133,10 +133,10 @@ def _join(snippets: Sequence[Snippet], imports: Mapping[str, str]) -> Program:
         codes = [code + "".join(f"{name}()\n" for name in calls) for code in codes]
     elif _does_nothing(codes[0]):
         flaws.append("it only imports, defines and configures, and computes nothing")
-    return Program(tuple(codes), tuple(dict.fromkeys(repairs)), next(iter(flaws), ""))
+    return ReportedCode(tuple(codes), tuple(dict.fromkeys(repairs)), next(iter(flaws), ""))
 
 
-def _uses_jax(program: Program) -> bool:
+def _uses_jax(program: ReportedCode) -> bool:
     """An unknown library may be built on JAX too."""
     return (
         bool(program.packages - (KNOWN - ON_JAX))

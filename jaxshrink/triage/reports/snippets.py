@@ -93,7 +93,9 @@ def _trimmed(run: list[Statement]) -> list[Statement]:
     sure = [place for place, statement in enumerate(run) if statement.surely_code]
     if not sure:
         return []
-    first, last = sure[0], sure[-1] + run[sure[-1]].opens_block
+    first, last = sure[0], sure[-1]
+    if run[last].opens_block:
+        last += 1
     if isinstance(run[first].node, ast.FunctionDef | ast.ClassDef):
         while first and run[first - 1].text.startswith("@"):
             first -= 1

@@ -23,7 +23,7 @@ _RUN_MODULE = (
 
 
 @dataclass(frozen=True)
-class Runner:
+class Launcher:
     sandboxed: bool = False
     scrubbed: bool = False  # start from no variables; the sandbox always does
     env: Mapping[str, str] = field(default_factory=dict)
