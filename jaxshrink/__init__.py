@@ -42,7 +42,7 @@ def shrink(
     Bad input raises `UsageError`, and anything else that ends the run `JaxshrinkError`.
     """
     from jaxshrink import pipeline
-    from jaxshrink.run import Options, Progress
+    from jaxshrink.session import Options, Progress
 
     options = Options(
         script=os.fspath(path),

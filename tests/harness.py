@@ -69,10 +69,10 @@ class Project:
         self.env |= {"PYTHONPATH": STANDINS, "PLANTED": json.dumps({"ops": ops, **fault})}
         return self
 
-    def start(self, *options, script="failing.py", python=sys.executable, jobs=1):
+    def start(self, *options, script="failing.py", python=sys.executable, jobs=1, stdin=subprocess.DEVNULL):
         command = [sys.executable, "-P" if sys.version_info >= (3, 11) else "-s", "-m", "jaxshrink", script]
         command += ["--jobs", jobs, *(["--python", python] if python else []), *options]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": stdin}
         return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=self.env, text=True, **pipes)
 
     def finish(self, process):

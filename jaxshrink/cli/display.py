@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import click
 
 from jaxshrink.report import Place, Result
-from jaxshrink.run import Progress
+from jaxshrink.session import Progress
+from jaxshrink.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -86,7 +87,7 @@ def print_result(result: Result, stats: bool) -> None:
     if result.repro:
         click.echo(result.repro, nl=False)
     lines = [*_summary(result), *(_stats(result) if stats else []), result.message]
-    click.echo("\n".join(lines), err=True)
+    click.echo(printable("\n".join(lines)), err=True)
 
 
 def _summary(result: Result) -> Iterator[str]:
@@ -94,8 +95,12 @@ def _summary(result: Result) -> Iterator[str]:
         return
     unit = "equations" if result.route == "graph" else "tokens"
     sizes = f"{getattr(result.before, unit):,} to {getattr(result.after, unit):,} {unit}"
-    yield f"\nReduced from {sizes} in {result.checks} checks and {result.seconds:g} s."
-    if result.route == "source":
+    cost = f"{result.checks} checks and {result.seconds:g} s"
+    if result.minimal_already or getattr(result.after, unit) >= getattr(result.before, unit):
+        yield f"\nThe repro has {result.after.tokens:,} tokens. That took {cost}."
+    else:
+        yield f"\nReduced from {sizes} in {cost}."
+    if result.route == "source" and result.route_reason and not result.minimal_already:
         yield f"The source was reduced, because {result.route_reason}."
     if result.rate:
         yield f"It fails in about {result.rate:.0%} of runs."
@@ -115,7 +120,9 @@ def _summary(result: Result) -> Iterator[str]:
 def _place(place: Place) -> str | None:
     own = place.file and f"{os.path.relpath(place.file)}:{place.line}"
     where = " via ".join(filter(None, [own, place.library]))
-    return f"{place.operation}: {where}{' (backward pass)' * place.backward}" if where else None
+    if not where:
+        return None
+    return f"{place.operation}: {where} (backward pass)" if place.backward else f"{place.operation}: {where}"
 
 
 def _stats(result: Result) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`jaxshrink SCRIPT`."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -58,6 +59,9 @@ not fail, 4 no repro could be confirmed, 130 interrupted.
 )
 @click.option("--resume", is_flag=True, help="Go on from the repro in DIR.")
 @click.option("--stats", is_flag=True, help="Print checks, successes and seconds for each pass.")
+@click.option(
+    "--verbose", is_flag=True, help="Log the faults that jaxshrink survives, and keep its scratch folder."
+)
 @click.version_option(package_name="jaxshrink")
 def shrink(stats: bool, **options: Any) -> None:
     """Turn a failing JAX program into a few lines that fail the same way.
@@ -66,8 +70,11 @@ def shrink(stats: bool, **options: Any) -> None:
     """
     from jaxshrink import pipeline
     from jaxshrink.cli.display import live_progress, print_result
-    from jaxshrink.run import Options
+    from jaxshrink.session import Options
 
+    if options["verbose"]:
+        logging.basicConfig(format="%(name)s: %(message)s")
+        logging.getLogger("jaxshrink").setLevel(logging.DEBUG)
     with live_progress() as progress:
         result = pipeline.shrink(Options(**options), progress)
     print_result(result, stats)

@@ -5,6 +5,7 @@ import signal
 
 from jaxshrink.failure.record import Failure, Phase, raised
 
+MESSAGE_KEPT = 20_000
 _LAST_WORDS = re.compile(
     r"^.*(?:Check failed|LLVM ERROR|libc\+\+abi|what\(\):|Assertion .* failed|UNREACHABLE executed"
     r"|failed assertion|: error: |panicked at|double free|corrupted |(?:free|alloc|_chunk)\(\): ).*"
@@ -36,6 +37,6 @@ def exceptions_in(output: str) -> list[Failure]:
     found = []
     for header in re.finditer(r"^Traceback \(most recent call last\):\n", output, re.MULTILINE):
         if exception := _FINAL_EXCEPTION.search(output, header.end()):
-            message = _JAX_FOOTER.sub("", output[exception.end() :]).strip()
+            message = _JAX_FOOTER.sub("", output[exception.end() : exception.end() + MESSAGE_KEPT]).strip()
             found.append(raised(None, exception[1], message))
     return found[::-1]

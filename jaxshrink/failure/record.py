@@ -9,21 +9,7 @@ from jaxshrink.failure.fingerprint import fingerprint, headline
 
 # "trace" is everything outside the three steps that JAX takes with a finished computation.
 Phase = Literal["trace", "lower", "compile", "run"]
-Kind = Literal[
-    "trace-error",
-    "lowering-error",
-    "compile-error",
-    "runtime-error",
-    "out-of-memory",
-    "crash",
-    "hang",
-    "wrong-result",
-    "nan",
-    "assertion",
-    "exit",
-    "environment",
-    "check",
-]
+Kind = str  # docs/kinds.md lists them
 
 ERROR_KINDS: dict[Phase, Kind] = {
     "trace": "trace-error",
@@ -53,6 +39,15 @@ class Failure:
     def summary(self) -> str:
         """The failure in one line."""
         return ": ".join(filter(None, [self.error, headline(self.message)]))
+
+    @property
+    def is_from_backend(self) -> bool:
+        return self.error in BACKEND_ERRORS or self.error.startswith("SIG")
+
+    @property
+    def is_a_verdict(self) -> bool:
+        """Whether the program itself has decided to end."""
+        return self.kind in ("assertion", "exit")
 
     @property
     def from_own_callback(self) -> bool:

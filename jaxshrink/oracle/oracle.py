@@ -5,9 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from jaxshrink.failure import Phase
-from jaxshrink.oracle.criteria import CommandSucceeds, SameFailure
-from jaxshrink.oracle.runner import Isolation, Runner
-from jaxshrink.oracle.source import Outcome, Source
+from jaxshrink.machines import Isolation, Machine, Outcome, Source
+from jaxshrink.oracle.criterion import SameFailure
 
 # A candidate may take this many times as long as the last one that failed, but at least the floor.
 PATIENCE, FLOOR_SECONDS = 5, 8.0
@@ -21,10 +20,10 @@ CHEAP_SECONDS = 2.0
 
 @dataclass
 class Oracle:
-    runner: Runner
-    criterion: SameFailure | CommandSucceeds
+    machine: Machine
+    criterion: SameFailure
     seconds: float  # the time limit of the next check
-    reference: Runner | None = None  # where a candidate must pass
+    reference: Machine | None = None  # where a candidate must pass
     may_be_flaky: bool = False
     on_check: Callable[[], None] = lambda: None
     floor_seconds: float = FLOOR_SECONDS
@@ -39,7 +38,7 @@ class Oracle:
 
     def fails(self, source: Source, last_phase: Phase | None = None) -> Outcome | None:
         """The outcome of a run that shows the failure, or None if the source does not."""
-        self.runner.tick()
+        self.machine.tick()
         if source.digest not in self._cache:
             outcome = self._repeat(lambda: self._check(source, last_phase), self._runs(MISS_IN_SEARCH))
             self._cache[source.digest] = outcome if outcome and self._passes_at_reference(source) else None
@@ -50,6 +49,9 @@ class Oracle:
                     self.turns_out_flaky(source)
         return self._cache[source.digest]
 
+    def allow_at_least(self, seconds: float) -> None:
+        self.floor_seconds = max(self.floor_seconds, seconds)
+
     def known_outcome(self, source: Source) -> Outcome | None:
         return self._cache.get(source.digest)
 
@@ -58,7 +60,7 @@ class Oracle:
 
         def run() -> Outcome | None:
             self.on_check()
-            return self.criterion.confirm(self.runner, source, self.seconds + STARTUP_SECONDS)
+            return self.criterion.confirm(self.machine, source, self.seconds + STARTUP_SECONDS)
 
         return self._repeat(run, self._runs(MISS_IN_CONFIRMATION))
 
@@ -90,16 +92,16 @@ class Oracle:
 
     def isolate(self) -> bool:
         """Forget all verdicts, and share less between checks. False if nothing is shared as it is."""
-        if self.runner.isolation == Isolation.FRESH:
+        if self.machine.isolation == Isolation.FRESH:
             return False
-        self.runner.isolation = Isolation(self.runner.isolation + 1)
-        self.runner.restart_workers()
+        self.machine.isolation = Isolation(self.machine.isolation + 1)
+        self.machine.restart_workers()
         self._cache.clear()
         return True
 
     def _estimate_rate(self, source: Source, hits: int, runs: int) -> None:
         # JAX would not compile the same function twice in one process.
-        self.runner.isolation = max(self.runner.isolation, Isolation.FORK)
+        self.machine.isolation = max(self.machine.isolation, Isolation.FORK)
         while hits < HITS_FOR_A_RATE and runs < MOST_TRIALS:
             hits, runs = hits + bool(self._check(source, None)), runs + 1
         self.tally = hits, runs
@@ -115,7 +117,7 @@ class Oracle:
 
     def _check(self, source: Source, last_phase: Phase | None) -> Outcome | None:
         self.on_check()
-        return self.criterion.check(self.runner, source, self.seconds, last_phase)
+        return self.criterion.check(self.machine, source, self.seconds, last_phase)
 
     def _passes_at_reference(self, source: Source) -> bool:
-        return self.reference is None or self.reference.run(source, self.seconds + STARTUP_SECONDS).passed
+        return self.reference is None or self.reference.check(source, self.seconds + STARTUP_SECONDS).passed

@@ -1,8 +1,7 @@
-"""Start the probe in an interpreter that has no jaxshrink: `python boot.py observer|worker SETTINGS`."""
+"""Start the probe in an interpreter that has no jaxshrink: `python boot.py MODULE MESSAGE`."""
 
 import importlib
 import importlib.util
-import json
 import os
 import sys
 
@@ -18,7 +17,8 @@ def main() -> None:
     )
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PACKAGE}.{sys.argv[1]}").main(**json.loads(sys.argv[2]))
+    message = importlib.import_module(f"{PACKAGE}.protocol").parse(sys.argv[2])
+    importlib.import_module(f"{PACKAGE}.{sys.argv[1]}").main(message)
 
 
 if __name__ == "__main__":

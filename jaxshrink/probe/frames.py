@@ -9,20 +9,31 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-_PROBE = os.path.dirname(__file__)
+_JAXSHRINK = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
+_START = os.getcwd()
 _STDLIB = sysconfig.get_path("stdlib")
 MESSAGE_KEPT = 20_000
 
 
 @functools.cache
 def owner(path: str) -> str:
-    """Whose file this is: "user", "library", or "internal" for JAX, Python and the probe."""
+    """Whose file this is: "user", "library", or "internal" for JAX, Python and jaxshrink."""
+    if path.startswith(_JAXSHRINK):
+        return "internal"
     parts = path.split(os.sep)
     for folder in ("site-packages", "dist-packages"):
         if folder in parts[:-1]:
             return "internal" if parts[parts.index(folder) + 1] in ("jax", "jaxlib") else "library"
     in_checkout_of_jax = os.path.join("jax", "_src", "") in path
-    return "internal" if in_checkout_of_jax or path.startswith((_PROBE, _STDLIB, "<")) else "user"
+    return "internal" if in_checkout_of_jax or path.startswith((_STDLIB, "<")) else "user"
+
+
+@functools.cache
+def portable(path: str) -> str:
+    """A library's file by its place among the packages; another, by the way there from the first folder."""
+    if owner(path) == "library":
+        return path.rpartition("-packages" + os.sep)[2]
+    return os.path.relpath(path, _START)
 
 
 def chain(error: BaseException | None) -> Iterator[BaseException]:
@@ -39,7 +50,7 @@ def chain(error: BaseException | None) -> Iterator[BaseException]:
 def describe(error: BaseException) -> dict[str, Any]:
     """The exception as a plain run would print it, and the function that raised it."""
     stack = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    stack = [frame for frame in stack if not frame.f_code.co_filename.startswith(_PROBE)]
+    stack = [frame for frame in stack if not frame.f_code.co_filename.startswith(_JAXSHRINK)]
     origin = ""
     if stack:
         code = stack[-1].f_code

@@ -15,9 +15,11 @@ from typing import Literal
 import psutil
 
 from jaxshrink.processes.lifetime import forget, keep
+from jaxshrink.text import decoded
 
 # Enough for an error that dumps its module; a program that prints gigabytes loses the start.
 OUTPUT_KEPT = 4 << 20
+ERROR_STARTS, ERROR_KEPT = (b"Traceback (most recent call last)", b"Check failed"), 1 << 18
 # Looking for descendants reads the whole process table, so it is not done at every turn.
 CENSUS_SECONDS = 0.5
 POLL_SECONDS = 0.05
@@ -35,7 +37,7 @@ class Ending:
 
 
 class Child:
-    """A process in a group of its own, with no standard input. Use it in a `with`, or `close` it."""
+    """A process in a group of its own. Use it in a `with`, or `close` it."""
 
     def __init__(
         self,
@@ -43,13 +45,14 @@ class Child:
         *,
         cwd: Path,
         env: Mapping[str, str] | None = None,
+        stdin: int = subprocess.DEVNULL,
         pass_fds: Sequence[int] = (),
     ) -> None:
         self._process = subprocess.Popen(
             [*WITHOUT_CORE_DUMPS, *command],
             cwd=cwd,
             env=env,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=pass_fds,
@@ -84,8 +87,8 @@ class Child:
     def take_output(self) -> str:
         """What was printed since the last call."""
         self._read()
-        output, self._output = self._output[-OUTPUT_KEPT:], bytearray()
-        return output.decode(errors="replace")
+        output, self._output = self._output, bytearray()
+        return decoded(output)
 
     def uses_more_than(self, memory: float) -> bool:
         """Whether the process and its descendants held more than `memory` bytes at a recent look."""
@@ -120,7 +123,14 @@ class Child:
                 return
             self._output += data
             if len(self._output) > 2 * OUTPUT_KEPT:
-                del self._output[:-OUTPUT_KEPT]
+                self._shorten()
+
+    def _shorten(self) -> None:
+        """Keep the end, and the start of the last error before it, whose message may be megabytes long."""
+        cut = len(self._output) - OUTPUT_KEPT
+        start = max(self._output.rfind(words, 0, cut) for words in ERROR_STARTS)
+        start = self._output.rfind(b"\n", 0, start) + 1 if start >= 0 else cut
+        self._output[:cut] = self._output[start : min(start + ERROR_KEPT, cut)] + b"\n"
 
     def _census(self) -> int:
         """Note the groups that descendants have founded, and return the memory that all of them hold."""
@@ -141,6 +151,7 @@ def run(
     *,
     cwd: Path,
     env: Mapping[str, str] | None = None,
+    stdin: int = subprocess.DEVNULL,
     seconds: float = math.inf,
     memory: float = math.inf,
     watch: Callable[[], bool | None] = lambda: False,
@@ -148,7 +159,7 @@ def run(
     """Run a command to its end. `watch` is called many times a second; True counts as the time limit."""
     started = time.monotonic()
     limit: Limit | None = None
-    with Child(command, cwd=cwd, env=env) as child:
+    with Child(command, cwd=cwd, env=env, stdin=stdin) as child:
         while child.status is None and limit is None:
             child.pump()
             if child.uses_more_than(memory):

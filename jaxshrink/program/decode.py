@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,11 +54,15 @@ def decode_type(plain: Plain) -> Type:
     return Type(tuple(plain["shape"]), plain["dtype"], plain.get("weak", False), "ref" in plain, sharding)
 
 
-def decode_value(plain: Plain | None) -> Value:
+def decode_value(plain: Plain | None, folder: Path = Path()) -> Value:
     """An array that was too large to record is made up."""
     if plain is None:
         return ZEROS
-    return Fill(decode_param(plain["scalar"])) if "scalar" in plain else value_of(np.load(plain["file"]))
+    return (
+        Fill(decode_param(plain["scalar"]))
+        if "scalar" in plain
+        else value_of(np.load(folder / plain["file"]))
+    )
 
 
 def decode_origin(plain: Sequence[Any]) -> Origin:
@@ -79,7 +84,7 @@ def decode_context(plain: Plain) -> Context:
     )
 
 
-def decode_program(plain: Plain) -> Program:
+def decode_program(plain: Plain, folder: Path = Path()) -> Program:
     types = list(map(decode_type, plain["types"]))
     variables = [Var(number, types[index]) for number, index in enumerate(plain["variables"])]
     origins = list(map(decode_origin, plain["origins"]))
@@ -91,7 +96,7 @@ def decode_program(plain: Plain) -> Program:
             return variables[item]
         key = item["type"], (item["value"] or {}).get("file", "")
         if key not in files or not key[1]:
-            files[key] = Const(types[item["type"]], decode_value(item["value"]))
+            files[key] = Const(types[item["type"]], decode_value(item["value"], folder))
         return files[key]
 
     def equation(item: Plain) -> Equation:

@@ -2,10 +2,10 @@
 
 from jaxshrink.report.folder import OutputFolder
 from jaxshrink.report.markdown import report_markdown
-from jaxshrink.report.privacy import scrubbed
-from jaxshrink.report.result import FORMAT, Environment, Place, Result, Route, Size, Status, count_tokens
+from jaxshrink.report.privacy import scrubbed, shareable
+from jaxshrink.report.result import FORMAT, Environment, Findings, Place, Result, Route, Size, Status
 
 __all__ = [
-    "FORMAT", "Environment", "OutputFolder", "Place", "Result", "Route", "Size", "Status", "count_tokens",
-    "report_markdown", "scrubbed",
+    "FORMAT", "Environment", "Findings", "OutputFolder", "Place", "Result", "Route", "Size", "Status",
+    "report_markdown", "scrubbed", "shareable",
 ]  # fmt: skip

@@ -4,14 +4,16 @@ import re
 
 from jaxshrink.report.privacy import scrubbed
 from jaxshrink.report.result import Place, Result
+from jaxshrink.text import printable
 
 MESSAGE_LINES, LINE_LENGTH = 25, 400
 LONGEST_STABLEHLO = 20_000  # GitHub takes 65,536 characters for a whole issue
 
 
-def report_markdown(result: Result, sentence: str, error: str, stablehlo: str | None) -> str:
+def report_markdown(result: Result, sentence: str, error: str) -> str:
     """`sentence` says how the repro fails, and `error` is what it printed when it was confirmed."""
     assert result.repro is not None
+    stablehlo = result.stablehlo
     lines = [line[:LINE_LENGTH] for line in scrubbed(error).splitlines()[:MESSAGE_LINES]]
     parts = ["### Description", _plain(sentence), _fenced("\n".join(lines)) if lines else ""]
     if result.rate:
@@ -33,25 +35,28 @@ def report_markdown(result: Result, sentence: str, error: str, stablehlo: str | 
         "Other failures met while shrinking", [_plain(scrubbed(f)) for f in result.other_failures]
     )
     parts += ["### System info (python version, jaxlib version, accelerator, etc.)", _fenced(_system(result))]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return printable("\n\n".join(filter(None, parts))) + "\n"
 
 
 def _about_the_repro(result: Result) -> str:
     if result.route == "installation":
         return "Even this trivial computation fails, so the installation is at fault, and not one program."
-    if result.route == "source":
-        origin = (
+    if result.minimal_already:
+        text = "This is the program as it was given. jaxshrink found nothing smaller that fails the same way."
+    elif result.route == "source":
+        text = (
             "jaxshrink reduced it from the source of a larger program, whose names and numbers it may hold."
         )
     else:
-        holds = "some of its real values" if result.real_values else "none of its real values"
-        origin = (
+        names = "a few" if result.private_names else "none"
+        values = "some" if result.real_values else "none"
+        text = (
             f"jaxshrink reduced it from a computation of {result.before.equations:,} equations. "
-            f"It holds none of that program's names, and {holds}."
+            f"It holds {names} of that program's names, and {values} of its real values."
         )
-    return origin + (
-        f" It needs {', '.join(f'`{name}`' for name in result.files)} beside it." * bool(result.files)
-    )
+    if result.files:
+        text += f" It needs {', '.join(f'`{name}`' for name in result.files)} beside it."
+    return text
 
 
 def _origin(place: Place) -> str:

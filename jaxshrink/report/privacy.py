@@ -1,11 +1,22 @@
-"""Take the user's paths, name and host out of text that they will publish."""
+"""Keep what is the user's own out of what they will publish."""
 
+import builtins
 import contextlib
 import getpass
 import re
 import socket
+from dataclasses import replace
 from pathlib import Path
 
+from jaxshrink.failure import Failure
+from jaxshrink.report.result import Result
+
+# What a result may hold with --private. Each is a number, a text of ours, or comes from the repro alone.
+SHAREABLE = [
+    "status", "message", "folder", "repro", "kind", "route", "route_reason", "rate", "checks", "seconds",
+    "out_of_time", "before", "after", "primitives", "real_values", "what_matters", "notes", "stats", "files",
+    "input_digest", "private_names", "stablehlo",
+]  # fmt: skip
 _IN_PACKAGE = re.compile(r"(?<![\w.])/[^\s\"']*?/(?:site|dist)-packages/")
 _PATH = re.compile(r"(?<![\w.:/])(?:/[^\s/\"':,()]+){2,}")
 # Accounts and hosts with these names identify nobody, and the words are common in error messages.
@@ -23,3 +34,15 @@ def scrubbed(text: str) -> str:
         if name and name not in _COMMON:
             text = re.sub(rf"(?<![A-Za-z\d]){re.escape(name)}(?![A-Za-z\d])", stand_in, text)
     return text
+
+
+def shareable(result: Result, shown: Failure | None) -> Result:
+    """The result with --private. `shown` is the failure as the repro shows it."""
+    failure = result.failure
+    if failure and shown:
+        failure = Failure(failure.kind, failure.phase, shown.error, scrubbed(shown.message))
+    elif failure:
+        is_common = failure.is_from_backend or hasattr(builtins, failure.error)
+        failure = Failure(failure.kind, failure.phase, failure.error if is_common else failure.kind)
+    environment = replace(result.environment, interpreter=Path(result.environment.interpreter).name)
+    return Result(failure=failure, environment=environment, **{n: getattr(result, n) for n in SHAREABLE})

@@ -1,8 +1,6 @@
 """The result of a run. `result.json` is this record, so a field is never renamed or removed."""
 
-import io
 import json
-import tokenize
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -13,6 +11,7 @@ FORMAT = 1
 
 Status = Literal["reduced", "not-reproduced", "unconfirmed", "interrupted", "running"]
 Route = Literal["graph", "source", "installation"]
+Findings = dict[str, Any]  # values for some of the fields of a Result
 EXIT_STATUS = {"reduced": 0, "not-reproduced": 3, "unconfirmed": 4, "interrupted": 130}
 
 
@@ -71,25 +70,17 @@ class Result:
     stats: dict[str, dict[str, float]] = field(default_factory=dict)  # by pass
     files: list[str] = field(default_factory=list)  # the data files beside repro.py
     input_digest: str = ""  # of the program and its arguments, for --resume
+    minimal_already: bool = False  # the repro is the program as it was given
+    private_names: list[str] = field(default_factory=list)  # the user's, which a repro from a jaxpr needs
+    stablehlo: str | None = None  # of the repro; only report.md has it
 
     @property
     def exit_status(self) -> int:
         return EXIT_STATUS[self.status]
 
-    def to_json(self) -> str:
-        fields: dict[str, Any] = {"format": FORMAT, **asdict(self)}
-        del fields["folder"], fields["repro"]
+    def to_json(self, **more: Any) -> str:
+        fields: dict[str, Any] = {"format": FORMAT, **asdict(self), **more}
+        del fields["folder"], fields["repro"], fields["stablehlo"]
         if self.failure:
             fields["failure"] |= {"summary": self.failure.summary, "fingerprint": self.failure.fingerprint}
         return json.dumps(fields, indent=2) + "\n"
-
-
-def count_tokens(source: str) -> int:
-    counted = (tokenize.NAME, tokenize.OP, tokenize.NUMBER, tokenize.STRING)
-    count = 0
-    try:
-        for token in tokenize.generate_tokens(io.StringIO(source).readline):
-            count += token.type in counted
-    except (tokenize.TokenError, SyntaxError):
-        pass  # the user's Python may be newer than ours
-    return count

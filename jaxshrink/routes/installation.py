@@ -1,21 +1,23 @@
 """If even a trivial computation fails the same way, the installation is at fault."""
 
-from jaxshrink.observe import Observation
-from jaxshrink.oracle import Source
+from jaxshrink.errors import Declined
+from jaxshrink.machines import Source
 from jaxshrink.report import Size
-from jaxshrink.routes import Declined
-from jaxshrink.run import Repro, Run
+from jaxshrink.run import Checkpoints, Repro
+from jaxshrink.session import Session
+from jaxshrink.symptoms import Diagnosis
 
 TRIVIAL = Source("import jax.numpy as jnp\n\nprint(jnp.add(1, 1))\n")
 # One that shares no operation with it, since a backend may lack just that one.
 ALSO_TRIVIAL = Source("import jax.numpy as jnp\n\nprint(jnp.negative(1.0))\n")
+BLAME = "Even 1 + 1 fails the same way: the installation is at fault, not the program."
 
 
-def reduce(run: Run, seen: Observation) -> None:
-    run.doing("try the installation")
-    by_value = run.result.kind in ("wrong-result", "nan", "assertion", "hang")
-    if by_value or not (run.oracle.fails(TRIVIAL) and run.oracle.fails(ALSO_TRIVIAL)):
-        raise Declined
-    run.record(kind="environment", route_reason="even 1 + 1 fails the same way")
-    run.note("Even 1 + 1 fails the same way: the installation is at fault, not the program.")
-    run.offer(lambda: Repro(TRIVIAL, "installation", Size(1, 1), primitives=["add"], real_values=False))
+def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> Repro | Declined:
+    session.log.doing("try_the_installation")
+    fails = diagnosis.oracle.fails
+    if not (diagnosis.symptom.may_be_the_installation and fails(TRIVIAL) and fails(ALSO_TRIVIAL)):
+        return Declined()
+    findings = {"kind": "environment", "route_reason": "even 1 + 1 fails the same way", "notes": [BLAME]}
+    sizes = {"after": Size(1, 1), "primitives": ["add"]}
+    return Repro(TRIVIAL, diagnosis, "installation", {**findings, **sizes}, real_values=False)

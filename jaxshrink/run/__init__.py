@@ -1,9 +1,7 @@
-"""One run's options and shared state: its clock, its oracle, and its best repro so far."""
+"""The best repro so far: offering, confirming and saving it."""
 
-from jaxshrink.run.clock import Clock, OutOfTime
-from jaxshrink.run.options import Options
-from jaxshrink.run.progress import Progress
-from jaxshrink.run.repro import Repro
-from jaxshrink.run.run import Run
+from jaxshrink.run.checkpoints import Checkpoints
+from jaxshrink.run.outputs import Outputs
+from jaxshrink.run.repro import Confirmed, Repro
 
-__all__ = ["Clock", "Options", "OutOfTime", "Progress", "Repro", "Run"]
+__all__ = ["Checkpoints", "Confirmed", "Outputs", "Repro"]

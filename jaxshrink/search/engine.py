@@ -1,5 +1,6 @@
 """Try the edits that passes list, and keep the simplest candidate that still fails."""
 
+import logging
 import os
 import time
 from collections import defaultdict, deque
@@ -100,6 +101,7 @@ class Search(Generic[T]):
         except Exception as error:
             if os.environ.get("JAXSHRINK_STRICT"):
                 raise
+            logging.getLogger(__name__).debug("The pass %s failed", step.name, exc_info=True)
             fault = f"{step.name}: {type(error).__name__}: {error}"
             if fault not in self.ledger.faults:
                 self.ledger.faults.append(fault)

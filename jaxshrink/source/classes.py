@@ -30,7 +30,7 @@ def _dissolved(code: Code, kind: cst.ClassDef, calls: list[cst.Call]) -> dict[cs
     stored = [a for a in tree.walk(cst.Attribute, kind) if a.value in selves and a not in tree.expressions]
     members = {*methods, *(a.attr.value for a in stored), *(dotted(field.target) for field in fields)}
     taken = {name for _, name in tree.stores} - set(methods) - {dotted(field.target) for field in fields}
-    names = {member: member.strip("_") + "_" * (member.strip("_") in taken) for member in members}
+    names = {member: _free_name(member.strip("_"), taken) for member in members}
     instance = names.get("__call__", "None")
 
     changes: dict[cst.CSTNode, str] = dict.fromkeys([*calls, *selves], instance)
@@ -46,7 +46,7 @@ def _dissolved(code: Code, kind: cst.ClassDef, calls: list[cst.Call]) -> dict[cs
     for name, method in methods.items():
         if name not in _CONSTRUCTORS:
             assigned = {names[a.attr.value] for a in stored if method in tree.ancestors(a)}
-            text = f"global {', '.join(sorted(assigned))}\n" * bool(assigned) + body(method)
+            text = f"global {', '.join(sorted(assigned))}\n{body(method)}" if assigned else body(method)
             signature = tree.text(method.params, {parameters(method)[0]: ""})
             lines.append(f"def {names[name]}({signature}):\n{textwrap.indent(text, '    ')}")
     if initial := methods.get("__init__"):
@@ -78,3 +78,7 @@ def _field_values(
     given |= zip(list(given), (argument.value for argument in call.args if not argument.keyword))
     given |= {a.keyword.value: a.value for a in call.args if a.keyword and a.keyword.value in given}
     return [f"{names[name]} = {tree.text(value, closed)}" for name, value in given.items() if value]
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    return f"{name}_" if name in taken else name

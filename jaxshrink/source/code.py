@@ -1,8 +1,6 @@
 """A candidate, the order that says which is simpler, and edits."""
 
 import ast
-import re
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,11 +12,10 @@ from jaxshrink.source import normal
 from jaxshrink.source.execution import Execution, Follow
 from jaxshrink.source.liveness import remove_dead
 from jaxshrink.source.tree import Tree
+from jaxshrink.text import count_tokens, third_party_imports
 
-ALWAYS_THERE = {"jax", "jaxlib", "numpy", "ml_dtypes", *sys.stdlib_module_names}
 # An edit may use these names without importing them.
 USUAL_IMPORTS = {"jax": "import jax", "jnp": "import jax.numpy as jnp", "np": "import numpy as np"}
-_TOKEN = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|\d[\w.]*|\w+|[*/<>=!]=?|\S""")
 
 
 @dataclass(frozen=True)
@@ -58,12 +55,11 @@ class Code:
     @cached_property
     def packages(self) -> list[str]:
         """What it imports that a JAX user may not have."""
-        names = re.findall(r"^ *(?:import (\w+)|from (\w+)[\w.]* import )", self.text, re.MULTILINE)
-        return sorted({first or second for first, second in names} - ALWAYS_THERE)
+        return sorted(third_party_imports(self.text))
 
     @cached_property
     def tokens(self) -> int:
-        return len(_TOKEN.findall(self.text))
+        return count_tokens(self.text)
 
     @cached_property
     def key(self) -> tuple[int, int, int, str]:

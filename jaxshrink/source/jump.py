@@ -13,7 +13,7 @@ from jaxshrink.source.execution import Tracer
 from jaxshrink.source.extraction import Extraction, Stuck
 from jaxshrink.source.tree import only
 
-MOST_SITES, MOST_NESTS, DEEPEST_NEST = 20, 10, 3
+MOST_SITES, MOST_STACKS, DEEPEST_STACK = 20, 10, 3
 MOST_SUSPECTS = 10
 BATCH = 2
 _SETUP = re.compile(
@@ -34,6 +34,7 @@ jump_to_failure = Pass("jump_to_failure", _jump_to_failure)
 
 
 def _candidates(code: Code) -> Iterator[tuple[str, list[str]]]:
+    """Whole programs, each with the imports that it needs."""
     setup = _setup(code)
     seen = set()
     for extraction, expression, finished in itertools.islice(_sites(code), MOST_SITES):
@@ -42,13 +43,11 @@ def _candidates(code: Code) -> Iterator[tuple[str, list[str]]]:
         seen.add(site)
         used = set(re.findall(r"\w+", " ".join(site)))
         extraction.parameters = {name: t for name, t in extraction.parameters.items() if name in used}
-        for nest in _nests(code, extraction, finished):
-            ending = _under(nest, extraction, expression, finished)
+        for stack in _stacks(code, extraction, finished):
+            ending = _call_under(stack, extraction, expression, finished)
             for context in _contexts(code):
-                yield (
-                    f"{setup}\n{context}{textwrap.indent(ending, '    ' * bool(context))}\n",
-                    extraction.imports,
-                )
+                inside = textwrap.indent(ending, "    ") if context else ending
+                yield f"{setup}\n{context}{inside}\n", extraction.imports
 
 
 def _sites(code: Code) -> Iterator[tuple[Extraction, str, bool]]:
@@ -88,40 +87,43 @@ def _suspects(code: Code, calls: list[cst.Call]) -> list[cst.Call]:
     return [traced[name] for name in sorted(traced, key=lambda name: name.count(".") == 1 and "np." in name)]
 
 
-def _nests(code: Code, extraction: Extraction, finished: bool) -> list[tuple[str, ...]]:
+def _stacks(code: Code, extraction: Extraction, finished: bool) -> list[tuple[str, ...]]:
     """Selections of the active transformations, the shortest first. Each has the outermost first."""
     traced = max((tracer.under for tracer in extraction.parameters.values()), key=len, default=())
     active = [name for name, _ in itertools.groupby(code.execution.transformations)]
     active += traced if finished else [name for name in traced if name not in active]
     if not any(tracer.inexact for tracer in extraction.parameters.values()):
         active = [name for name in active if name not in ("grad", "jvp")]
-    nests = (nest for size in range(DEEPEST_NEST + 1) for nest in itertools.combinations(active, size))
+    stacks = (stack for size in range(DEEPEST_STACK + 1) for stack in itertools.combinations(active, size))
     useful = (
-        nest
-        for nest in dict.fromkeys(nests)
-        if nest.count("jit") < 2
-        and (extraction.parameters or "vmap" not in nest)
-        and (not finished or {"grad", "jvp", "vmap"}.intersection(nest))
+        stack
+        for stack in dict.fromkeys(stacks)
+        if stack.count("jit") < 2
+        and (extraction.parameters or "vmap" not in stack)
+        and (not finished or {"grad", "jvp", "vmap"}.intersection(stack))
     )
-    # Recorded tracers suggest that a transformation is needed, so the bare call comes after single ones.
-    return sorted(useful, key=lambda nest: len(nest) or 1.5 * bool(traced))[:MOST_NESTS]
+    ordered = sorted(useful, key=len)
+    if traced:  # a transformation is probably needed, so the bare call comes after the single ones
+        ordered.sort(key=lambda stack: len(stack) != 1)
+    return ordered[:MOST_STACKS]
 
 
-def _under(nest: Sequence[str], extraction: Extraction, expression: str, finished: bool) -> str:
+def _call_under(stack: Sequence[str], extraction: Extraction, expression: str, finished: bool) -> str:
+    """Code that evaluates the expression under these transformations, on ones for its tracers."""
     tracers: dict[str, Tracer] = dict(sorted(extraction.parameters.items(), key=lambda p: not p[1].inexact))
     names = ", ".join(tracers)
     batched = ["vmap" in tracer.under for tracer in tracers.values()]
     batched = batched if any(batched) else [True] * len(batched)
-    batch = [BATCH] * nest.count("vmap")
-    arguments = [tracer.ones(batch * mapped) for tracer, mapped in zip(tracers.values(), batched)]
-    if not nest:
+    batch = [BATCH] * stack.count("vmap")
+    arguments = [tracer.ones(batch if mapped else []) for tracer, mapped in zip(tracers.values(), batched)]
+    if not stack:
         return "\n".join([*map(" = ".join, zip(tracers, arguments)), *extraction.lines, expression])
     definition, function = "", f"lambda {names}: {expression}"
     if extraction.lines:
         body = textwrap.indent("\n".join([*extraction.lines, f"return {expression}"]), "    ")
         definition, function = f"def repro({names}):\n{body}\n", "repro"
     inexact = sum(tracer.inexact for tracer in tracers.values())
-    for name in reversed(nest):
+    for name in reversed(stack):
         if name == "vmap" and not all(batched):
             function = f"jax.vmap({function}, ({''.join('0, ' if b else 'None, ' for b in batched)}))"
         elif name == "grad" and finished:

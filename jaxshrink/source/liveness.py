@@ -57,7 +57,8 @@ def _states(body: list[ast.stmt], kept: frozenset[str], with_calls: bool) -> lis
             needed = writers.get(name, []) if later else before[-1:] if overwrites else before
             for other in [*needed, *attached.get(name, ())]:
                 states[other] = "live"
-                waiting += [other] * (other not in seen)
+                if other not in seen:
+                    waiting.append(other)
                 seen.add(other)
     return states
 

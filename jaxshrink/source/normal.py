@@ -20,7 +20,7 @@ def parse(text: str) -> ast.Module | None:
         for field in _BLOCKS:
             if isinstance(block := getattr(node, field, None), list) and block:
                 cleaned = [part for statement in block for part in _clean(statement)]
-                setattr(node, field, cleaned or [ast.Pass()] * (field != "orelse"))
+                setattr(node, field, cleaned if cleaned or field == "orelse" else [ast.Pass()])
     return module
 
 

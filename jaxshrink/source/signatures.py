@@ -107,4 +107,7 @@ def _arguments(
             return
     by_name = [a for a in arguments if a.keyword and a.keyword.value == parameter.name.value]
     positional = [a for a in arguments if not a.keyword]
-    yield from by_name or positional[index - bound : index - bound + 1] * (index >= bound)
+    if by_name:
+        yield from by_name
+    elif index >= bound:
+        yield from positional[index - bound : index - bound + 1]

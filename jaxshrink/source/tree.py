@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import libcst as cst
-from libcst.metadata import MetadataWrapper, PositionProvider
+from libcst.metadata import MetadataWrapper, PositionProvider, ScopeProvider
 
 N = TypeVar("N", bound=cst.CSTNode)
 Function = cst.FunctionDef | cst.Lambda
@@ -36,7 +36,8 @@ class Tree:
 
     def __init__(self, source: str) -> None:
         self.source, self.module = source, cst.parse_module(source)
-        self._positions = MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
+        metadata = MetadataWrapper(self.module, unsafe_skip_copy=True)
+        self._positions = metadata.resolve(PositionProvider)
         self._line_starts = [0, *(found.end() for found in re.finditer("\n", source))]
         self.nodes: list[cst.CSTNode] = []  # each before its parts
         self.parent: dict[cst.CSTNode, cst.CSTNode] = {}
@@ -46,7 +47,7 @@ class Tree:
         self._index(self.module, "load")
         self.stores: dict[Variable, list[cst.Name]] = defaultdict(list)
         self.loads: dict[Variable, list[cst.Name]] = defaultdict(list)
-        self._resolve()
+        self._resolve(metadata.resolve(ScopeProvider))
 
     def walk(self, kind: type[N] | tuple[type[N], ...], inside: cst.CSTNode | None = None) -> Iterator[N]:
         if inside is None:
@@ -169,20 +170,13 @@ class Tree:
                     self.children[node].append(child)
                     self._index(child, inner)
 
-    def _resolve(self) -> None:
-        declared: dict[Variable, cst.Name] = {}
-        for item in self.walk(cst.NameItem):
-            declared[self.scope(item), item.name.value] = item.name
-        names = [(name, stored, self.scope(name)) for name, stored in self._names]
-        bound = {(scope, name.value) for name, stored, scope in names if stored} - declared.keys()
+    def _resolve(self, scopes: Mapping[cst.CSTNode, Any]) -> None:
         self._variables: dict[cst.Name, Variable] = {}
-        for name, stored, scope in [*names, *((n, True, scope) for (scope, _), n in declared.items())]:
-            while scope is not self.module and (scope, name.value) not in bound:
-                scope = self.scope(scope)
-                while isinstance(scope, cst.ClassDef):  # a method does not see its class's names
-                    scope = self.scope(scope)
-            self._variables[name] = scope, name.value
-            (self.stores if stored else self.loads)[scope, name.value].append(name)
+        for name, stored in [*self._names, *((item.name, True) for item in self.walk(cst.NameItem))]:
+            scope = next(scopes[node] for node in (name, *self.ancestors(name)) if node in scopes)
+            owners = (getattr(assignment.scope, "node", self.module) for assignment in scope[name.value])
+            self._variables[name] = variable = next(owners, self.module), name.value
+            (self.stores if stored else self.loads)[variable].append(name)
 
 
 def dotted(node: cst.CSTNode | None) -> str:

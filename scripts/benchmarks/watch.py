@@ -16,7 +16,7 @@ from typing import Any
 
 import psutil
 
-from jaxshrink.report import count_tokens
+from jaxshrink.text import count_tokens
 
 LOOK_SECONDS = 0.1
 

@@ -5,7 +5,6 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 
 from jaxshrink.probe.values.compare import disagreement
 
@@ -90,17 +89,14 @@ def test_a_slow_compilation_is_reduced_and_ends_once_it_is_fixed(project):
     assert project.run_repro(PLANTED=None).returncode == 0
 
 
-@pytest.mark.parametrize("rate", [0.5, 0.1])
-def test_a_crash_at_random_is_reduced_and_its_rate_is_told(project, rate):
-    project.plant("tanh", how="crash", rate=rate).write("""
+def test_a_crash_at_random_is_reduced_and_its_rate_is_told(project):
+    project.plant("tanh", how="crash", rate=0.15).write("""
         for attempt in range(100):
             jax.jit(lambda x: jnp.tanh(x + 1))(np.float32(1))
     """)
     ran = project.shrink()
     assert "tanh" in ran.result["primitives"], ran.stderr
-    # Once in 64 runs, a crash at 50% strikes in all six repeats, and is taken for steady.
-    if rate < 0.5 or ran.result["rate"]:
-        assert ran.result["rate"] < 8 * rate and "It does not fail every time" in ran.report
+    assert 0.02 < ran.result["rate"] < 0.8 and "It does not fail every time" in ran.report
 
 
 def test_a_script_that_passes_once_is_tried_again(project):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import traceback
 from typing import Any, NamedTuple
 
-from ..frames import owner
+from ..frames import owner, portable
 
 
 class Provenance(NamedTuple):
@@ -17,7 +16,7 @@ class Provenance(NamedTuple):
 
     @property
     def package(self) -> str | None:
-        return self.library and re.split(r"-packages/", self.library[0])[-1].split("/")[0].removesuffix(".py")
+        return self.library and self.library[0].split("/")[0].removesuffix(".py")
 
 
 def here() -> Provenance:
@@ -25,7 +24,7 @@ def here() -> Provenance:
     found: dict[str, Any] = {}
     for frame, line in traceback.walk_stack(sys._getframe()):
         code = frame.f_code
-        found.setdefault(owner(code.co_filename), (code.co_filename, line, code.co_name))
+        found.setdefault(owner(code.co_filename), (portable(code.co_filename), line, code.co_name))
         if "user" in found:
             break
     return Provenance(found.get("user"), found.get("library"))
@@ -41,7 +40,7 @@ def origin_of(equation: Any, outer: Provenance) -> Provenance:
             if code.co_name.startswith("trace_to_") and "nounits" not in code.co_name:
                 break
         elif whose not in found:
-            found[whose] = code.co_filename, stack.code_addr2line(code, instruction), code.co_name
+            found[whose] = portable(code.co_filename), stack.code_addr2line(code, instruction), code.co_name
             if whose == "user":
                 break
     scopes = equation.source_info.name_stack.stack

@@ -11,6 +11,8 @@ import jax
 import numpy as np
 from jax._src import core, dtypes, xla_bridge
 
+from ..protocol import log_fault
+
 Primitive = core.Primitive
 Effect = core.Effect
 canonical_platform = xla_bridge.canonicalize_platform
@@ -103,6 +105,7 @@ def implementation(equation: Any) -> Any:
     try:
         jaxpr = jax.make_jaxpr(lambda *operands: expand(*operands, **equation.params))(*examples)
     except Exception:
+        log_fault(f"expanding {primitive.name}")
         return None
     fits = [(a.shape, a.dtype) for a in jaxpr.out_avals] == [
         (v.aval.shape, v.aval.dtype) for v in equation.outvars

@@ -11,7 +11,8 @@ import jax
 
 from .. import compat
 from ..frames import owner
-from .spelling import Speller, is_array, is_linen
+from ..protocol import log_fault
+from .spelling import Speller, Unspellable, is_array, is_linen
 
 MOST_LEAVES, LONGEST = 1000, 4000
 
@@ -22,7 +23,10 @@ def describe(value: Any, names: dict[str, Any]) -> dict[str, Any]:
     def attempt(function: Any) -> Any:
         try:
             found = function(value)
+        except Unspellable:
+            return None
         except Exception:
+            log_fault("describing a value")
             return None
         return None if isinstance(found, str) and len(found) > LONGEST else found
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import json
 import sys
@@ -14,6 +13,7 @@ import jax
 
 from .. import frames
 from ..compat import hooks
+from ..protocol import log_fault
 from .description import describe
 from .spelling import PUBLIC, Speller, is_array
 
@@ -86,8 +86,10 @@ class Follower:
         last = max((i for i, whose in enumerate(owners) if whose != "internal"), default=0)
         calls = []
         for frame in stack[last + 1 :] if owners[last] == "library" else ():
-            with contextlib.suppress(Exception):  # an argument that cannot be spelled
+            try:
                 calls += self._call(frame)
+            except Exception:
+                log_fault("spelling the arguments of a library's call")
         return calls[:2]
 
     def _call(self, frame: FrameType) -> list[dict[str, Any]]:
@@ -109,7 +111,7 @@ class Follower:
             elif default is parameter.empty and parameter.kind != parameter.KEYWORD_ONLY:
                 arguments.append(speller.spell(value))
             elif is_array(value) or value != default:
-                keyword = f"{parameter.name}=" * (parameter.kind != parameter.POSITIONAL_ONLY)
+                keyword = "" if parameter.kind == parameter.POSITIONAL_ONLY else f"{parameter.name}="
                 arguments.append(keyword + speller.spell(value))
         template = f"{speller.name(function)}({', '.join(arguments)})"
         return [

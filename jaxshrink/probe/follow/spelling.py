@@ -79,7 +79,8 @@ class Speller:
         for name, parameter in inspect.signature(type(value)).parameters.items():
             default, kept = parameter.default, getattr(value, name, parameter.default)
             if name in _RANDOMNESS and default is parameter.empty and not is_array(kept):
-                self.imports += ["import flax.nnx"] * (name == "rngs")
+                if name == "rngs":
+                    self.imports.append("import flax.nnx")
             elif kept is parameter.empty:
                 raise Unspellable
             elif not (is_linen(value) and name in ("parent", "name")) and (is_array(kept) or kept != default):

@@ -14,6 +14,7 @@ import numpy as np
 
 from .. import compat
 from ..compat.hooks import Computation
+from ..protocol import NanMade, NanMasked, NotAudited, WrongResult, log_fault
 from ..values.compare import disagreement
 from ..values.evaluate import bind_unsharded, typed
 from ..values.nans import FOREIGN, Maker, NanTracker, Tracked, healed, nans_in
@@ -53,8 +54,10 @@ class Auditor(Watcher):
                     self._note_masking(computation, known, results)
             except Exception as error:  # neither a limit nor a fault of ours may become the program's
                 self._spent[computation.number] = float("inf")
-                self.journal.write("unchecked", computation=computation.number, why=str(error)[:200])
+                log_fault("auditing a call")
+                self.journal.write(NotAudited(str(error)[:200]))
         if has_nans and stops_at_nan:
+            self.journal.program_failed(FloatingPointError("invalid value (nan) encountered"))
             os._exit(1)
         return results
 
@@ -71,7 +74,7 @@ class Auditor(Watcher):
         if found:
             self.save(computation, MOST_DATA)
             self.save_arguments(computation, arguments)
-            self.journal.write("wrong", computation=computation.number, **found)
+            self.journal.write(WrongResult(computation.number, found))
             os._exit(1)
 
     def _follow_nans(
@@ -100,7 +103,7 @@ class Auditor(Watcher):
         if selects and any(is_float(result.dtype) for result in results):
             self._latest = None
             for label in {int(tracked.labels.min()) for tracked in filter(None, known)}:
-                self.journal.write("masked", computation=-1 - label)
+                self.journal.write(NanMasked(-1 - label))
 
     def _journal_maker(self, computation: Computation, maker: Maker, number: int) -> None:
         """Save the one equation as a computation of its own, under a number that no other has."""
@@ -111,10 +114,5 @@ class Auditor(Watcher):
         alone = Computation(number, computation.name, jaxpr, {**computation.options, **plain})
         self.save(alone, MOST_DATA)
         self.save_arguments(alone, operands)
-        self.journal.write(
-            "nan",
-            computation=number,
-            origin=maker.origin,
-            histories=maker.histories,
-            element=[int(i) for i in np.argwhere(maker.where)[0]],
-        )
+        element = [int(i) for i in np.argwhere(maker.where)[0]]
+        self.journal.write(NanMade(number, list(maker.origin), maker.histories, element))

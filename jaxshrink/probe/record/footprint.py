@@ -1,41 +1,76 @@
-"""Note which of the user's own modules a program imports, and which files it opens."""
+"""Note what a program takes from outside: the user's own modules, files, and standard input."""
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..frames import owner
+from ..frames import owner, portable
+from ..protocol import FileUsed, InputEnded, ModuleRun
+from .journal import Journal
 
 MOST_FILES = 10_000
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 
 
-def watch(write: Callable[..., None]) -> None:
-    seen: set[tuple[str, bool]] = set()
+def watch(journal: Journal) -> None:
+    seen: set[FileUsed] = set()
 
-    def opened(path: Any, mode: Any, flags: int) -> None:
+    def used(path: Any, reads: bool, changes: bool) -> None:
         if isinstance(path, int) or len(seen) >= MOST_FILES:
             return
-        path, reads = os.path.abspath(os.fsdecode(path)), not flags & (os.O_WRONLY | os.O_TRUNC)
-        is_data = owner(path) == "user" and not path.startswith(_SYSTEM) and "__pycache__" not in path
-        if is_data and (path, reads) not in seen:
-            seen.add((path, reads))
-            write("file", path=path, reads=reads)
+        path = os.path.abspath(os.fsdecode(path))
+        if owner(path) != "user" or path.startswith((*_SYSTEM, journal.folder)) or "__pycache__" in path:
+            return
+        event = FileUsed(portable(path), reads, changes)
+        if event not in seen:
+            seen.add(event)
+            journal.write(event)
+
+    def opened(path: Any, mode: Any, flags: int) -> None:
+        used(path, not flags & (os.O_WRONLY | os.O_TRUNC), bool(flags & (os.O_WRONLY | os.O_RDWR)))
 
     def executed(code: Any) -> None:
         path = getattr(code, "co_filename", "<")
         if owner(path) == "user":
             for name, module in list(sys.modules.items()):
                 if getattr(module, "__dict__", {}).get("__file__") == path:
-                    write("module", name=name, path=os.path.abspath(path), package=module.__package__)
+                    journal.write(ModuleRun(name, portable(path), module.__package__))
 
     handlers: dict[str, Callable[..., None]] = {"open": opened, "exec": executed}
+    for name in ("os.remove", "os.rename", "os.rmdir", "os.mkdir", "shutil.rmtree"):
+        handlers[name] = lambda path, *_: used(path, False, True)
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
         if event in handlers:
             handlers[event](*arguments)
 
     sys.addaudithook(hear)
+    sys.stdin = io.TextIOWrapper(io.BufferedReader(_CopiedInput(journal)), sys.stdin.encoding)
+
+
+class _CopiedInput(io.RawIOBase):
+    """Standard input. What is read is copied to the file `stdin`, since a pipe gives it only once."""
+
+    name = "<stdin>"
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 0
+
+    def readinto(self, buffer: Any) -> int:
+        data = os.read(0, len(buffer))
+        with open(os.path.join(self._journal.folder, "stdin"), "ab") as copy:
+            copy.write(data)
+        if not data:
+            self._journal.write(InputEnded())
+        buffer[: len(data)] = data
+        return len(data)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
 import resource
 from typing import Any
 
 from .. import frames
+from ..protocol import Message, ProgramFailed, StepFailed
 
 
 class Journal:
-    """One JSON object a line, written at once, so that a crash loses nothing."""
+    """One event a line, written at once, so that a crash loses nothing."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -19,21 +19,22 @@ class Journal:
         self._process = os.getpid()
         self._errors: list[BaseException] = []
 
-    def write(self, event: str, **details: Any) -> None:
+    def write(self, event: Message) -> None:
         if os.getpid() == self._process:  # a forked child has no part in it
-            os.write(self._file, json.dumps({"event": event, **details}).encode() + b"\n")
+            os.write(self._file, event.line())
 
     def step_failed(self, error: BaseException, **step: Any) -> None:
         self._errors.append(error)
-        self.write("error", **step, **frames.describe(error))
+        self.write(StepFailed(**step, **frames.describe(error)))
 
-    def program_failed(self, error: BaseException) -> None:
+    def program_failed(self, error: BaseException, in_thread: bool = False) -> None:
         causes = list(frames.chain(error))
         self.write(
-            "end",
-            **frames.describe(error),
-            caused_by=[i for i, known in enumerate(self._errors) if any(known is c for c in causes)],
-            chain=[type(cause).__name__ for cause in causes],
-            missing=getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None,
-            had_children=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0,
+            ProgramFailed(
+                **frames.describe(error),
+                caused_by=[i for i, known in enumerate(self._errors) if any(known is c for c in causes)],
+                classes=[base.__name__ for cause in causes for base in type(cause).__mro__],
+                had_children=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0,
+                in_thread=in_thread,
+            )
         )

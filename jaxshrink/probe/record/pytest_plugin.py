@@ -10,6 +10,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..frames import portable
+from ..protocol import PytestItem
+
 _write: Callable[..., None]
 errors: list[BaseException] = []
 
@@ -30,16 +33,16 @@ def pytest_runtest_setup(item: Any) -> None:
     """Before the test, since it may crash."""
     if not errors and hasattr(item, "function"):
         try:
-            _write("test", script=_Script(item).text())
+            _write(PytestItem(_Script(item).text()))
         except Exception as error:  # a fault of ours must not become the test's
-            _write("test", script=None, why=f"{type(error).__name__}: {error}")
+            _write(PytestItem(None, f"{type(error).__name__}: {error}"))
 
 
 def pytest_exception_interact(node: Any, call: Any) -> None:
     error = call.excinfo.value
     if not hasattr(node, "function"):  # its module fails when it is imported
         error = error.__cause__ or error
-        _write("test", script=None, path=str(node.path))
+        _write(PytestItem(None, path=portable(str(node.path))))
     errors.append(error)
 
 
@@ -67,7 +70,7 @@ class _Script:
         return "\n".join([*self._lines, f"{owner}.{item.originalname}({arguments})", ""])
 
     def _hook(self, name: str, function: Any) -> str:
-        return f"{name}({'None' * bool(inspect.signature(function).parameters)})"
+        return f"{name}(None)" if inspect.signature(function).parameters else f"{name}()"
 
     def _make(self, name: str) -> None:
         """Assign a fixture or a parameter to its name with an underscore."""

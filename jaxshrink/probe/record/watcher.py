@@ -12,6 +12,7 @@ from ..capture.computation import StartupSettings, capture_computation
 from ..capture.encode import Encoder
 from ..compat import hooks
 from ..compat.hooks import Computation
+from ..protocol import ArgumentsSaved, BackendStarted, CompilerOptions, log_fault
 from ..steps import Marker
 from .journal import Journal
 
@@ -27,7 +28,6 @@ class Watcher(hooks.Listener):
         self.journal, self._wanted = journal, wanted
         self._marker = Marker(os.path.join(journal.folder, "step"))
         self._settings = StartupSettings(machine)
-        self._changes: dict[str, Any] = {}
         self._backend_noted = False
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
@@ -39,10 +39,10 @@ class Watcher(hooks.Listener):
         if not self._backend_noted:
             self._backend_noted = True
             device = backend.devices()[0].device_kind
-            self.journal.write("backend", platform=backend.platform, device=device)
+            self.journal.write(BackendStarted(backend.platform, device))
         if computation.compiler_options:
             options = Encoder().value(list(computation.compiler_options.items()))
-            self.journal.write("options", computation=computation.number, options=options)
+            self.journal.write(CompilerOptions(computation.number, options))
         return self._step("compile", computation, proceed)
 
     def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
@@ -50,20 +50,14 @@ class Watcher(hooks.Listener):
             self.save_arguments(computation, arguments)
         return self._step("run", computation, proceed)
 
-    def note_settings(self) -> dict[str, Any]:
-        changes = self._settings.changes()
-        if changes != self._changes:
-            self._changes = changes
-            self.journal.write("settings", **changes)
-        return changes
-
     def save(self, computation: Computation, array_bytes: int) -> None:
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, RECURSION))
         try:
             plain = capture_computation(computation, Encoder(self.journal.folder, array_bytes))
-            text = json.dumps({**plain, **self.note_settings()})
+            text = json.dumps({**plain, **self._settings.changes()})
         except Exception as error:  # a fault of ours must not become the program's
+            log_fault("capturing a computation")
             text = json.dumps({"unreadable": f"{type(error).__name__}: {error}"})
         finally:
             sys.setrecursionlimit(limit)
@@ -75,7 +69,7 @@ class Watcher(hooks.Listener):
         if size <= MOST_DATA:
             encoder = Encoder(self.journal.folder, MOST_DATA)
             values = [encoder.array(argument) for argument in arguments]
-            self.journal.write("arguments", computation=computation.number, values=values)
+            self.journal.write(ArgumentsSaved(computation.number, values))
 
     def _step(self, phase: str, computation: Computation, proceed: Callable[[], Any]) -> Any:
         with self._marker.step(phase, computation.number, computation.calls):
@@ -85,22 +79,3 @@ class Watcher(hooks.Listener):
                 step = {"phase": phase, "computation": computation.number, "call": computation.calls}
                 self.journal.step_failed(error, **step)
                 raise
-
-
-def watch_jax(
-    journal: Journal, machine: dict[str, str], every_call: bool, audit: bool, wanted: list[list[Any]]
-) -> None:
-    def refuse() -> None:
-        journal.write("multi-host")
-        os._exit(1)
-
-    kind: type[Watcher] = Watcher
-    if audit:
-        from .auditor import Auditor
-
-        kind = Auditor
-    hooks.install(kind(journal, machine, wanted))
-    hooks.before_joining_other_hosts(refuse)
-    os.register_at_fork(after_in_child=hooks.stop_listening)
-    if every_call:
-        hooks.hear_every_call()

@@ -1,0 +1,13 @@
+"""Where operations came from, as a result tells it."""
+
+from jaxshrink.program import Origin
+from jaxshrink.recording import Subject
+from jaxshrink.report import Place
+
+
+def place_of(subject: Subject, operation: str, origin: Origin) -> Place:
+    user, library = origin.user, origin.library
+    within = f"{library.file}:{library.line}" if library else None
+    if user is None:
+        return Place(operation, None, None, within, origin.backward)
+    return Place(operation, str(subject.path(user.file)), user.line, within, origin.backward)

@@ -1,0 +1,31 @@
+"""What more can be said of a confirmed repro. An explainer states only what it ran and saw."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+
+from jaxshrink.explain.stablehlo import stablehlo
+from jaxshrink.explain.what_matters import what_matters
+from jaxshrink.report import Findings
+from jaxshrink.run import Repro
+from jaxshrink.session import Session
+
+Explainer = Callable[[Session, Repro], Findings]
+EXPLAINERS: list[Explainer] = [stablehlo, what_matters]
+SECONDS = 60  # for each
+logger = logging.getLogger(__name__)
+
+
+def explain(session: Session, repro: Repro) -> Iterator[Findings]:
+    """The repro is saved already, so neither a fault nor the time limit costs more than one finding."""
+    for explainer in EXPLAINERS:
+        session.log.doing(explainer.__name__)
+        findings: Findings = {}
+        with session.clock.budget(SECONDS):
+            try:
+                findings = explainer(session, repro)
+            except Exception:
+                if os.environ.get("JAXSHRINK_STRICT"):
+                    raise
+                logger.debug("The explainer %s failed", explainer.__name__, exc_info=True)
+        yield findings

@@ -1,0 +1,15 @@
+"""The repro as the compiler gets it."""
+
+from dataclasses import replace
+
+from jaxshrink.program import Style
+from jaxshrink.report import Findings
+from jaxshrink.run import Repro
+from jaxshrink.session import Session
+
+
+def stablehlo(session: Session, repro: Repro) -> Findings:
+    if repro.jaxpr is None or repro.diagnosis.failure.phase == "lower":
+        return {}
+    bench, program = repro.jaxpr
+    return {"stablehlo": bench.ask("stablehlo", replace(program, style=program.style & ~Style.JNP))}

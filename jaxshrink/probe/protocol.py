@@ -1,0 +1,180 @@
+"""The messages between the driver and the probe. Both import this file; each message is a line of JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+import traceback
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+LOG_VARIABLE = "JAXSHRINK_LOG"  # names the file for faults that the probe survives
+_MESSAGES: dict[str, type[Message]] = {}
+
+
+@dataclass(frozen=True)
+class Message:
+    def __init_subclass__(cls) -> None:
+        _MESSAGES[cls.__name__] = cls
+
+    def line(self) -> bytes:
+        return json.dumps({"message_type": type(self).__name__, **asdict(self)}).encode() + b"\n"
+
+
+def parse(line: str | bytes) -> Any:
+    fields = json.loads(line)
+    return _MESSAGES[fields.pop("message_type")](**fields)
+
+
+def log_fault(doing: str) -> None:
+    """Call this in an `except` that goes on. With --verbose, the traceback is kept."""
+    if path := os.environ.get(LOG_VARIABLE):
+        with open(path, "a", encoding="utf-8") as file:
+            print(f"While {doing}:\n{traceback.format_exc()}", file=file)
+
+
+# Recording a program: how the driver starts it, and then the events of its journal.
+
+
+@dataclass(frozen=True)
+class Observe(Message):
+    folder: str
+    script: str
+    module: bool
+    home: str  # the first entry of sys.path
+    args: list[str]
+    flags: list[str]  # the environment variables that belong to the program, and not to the machine
+    every_call: bool = False  # wait for each call; otherwise only a computation's first is seen
+    audit: bool = False  # check each call's results
+    wanted: list[Any] = field(default_factory=list)  # [computation or None, call]: save these arguments
+
+
+@dataclass(frozen=True)
+class BackendStarted(Message):
+    platform: str
+    device: str
+
+
+@dataclass(frozen=True)
+class CompilerOptions(Message):
+    computation: int
+    options: list[Any]
+
+
+@dataclass(frozen=True)
+class ArgumentsSaved(Message):
+    computation: int
+    values: list[Any]
+
+
+@dataclass(frozen=True)
+class Raised(Message):
+    error: str
+    message: str
+    origin: str  # "module:function"
+
+
+@dataclass(frozen=True)
+class StepFailed(Raised):
+    phase: str
+    computation: int = 0
+    call: int = 0
+
+
+@dataclass(frozen=True)
+class ProgramFailed(Raised):
+    caused_by: list[int]  # positions among the journal's StepFailed events
+    classes: list[str]  # of the exception and those that led to it, each with its base classes
+    had_children: bool
+    in_thread: bool
+
+
+@dataclass(frozen=True)
+class WrongResult(Message):
+    computation: int
+    disagreement: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class NanMade(Message):
+    computation: int  # the one operation, saved as a computation of its own
+    origin: list[Any]
+    histories: list[Any]
+    element: list[int]
+
+
+@dataclass(frozen=True)
+class NanMasked(Message):
+    computation: int
+
+
+@dataclass(frozen=True)
+class NotAudited(Message):
+    why: str
+
+
+@dataclass(frozen=True)
+class JoinedOtherHosts(Message):
+    pass
+
+
+@dataclass(frozen=True)
+class FileUsed(Message):
+    path: str  # like all paths in a journal, relative to the folder in which the program started
+    reads: bool
+    changes: bool
+
+
+@dataclass(frozen=True)
+class ModuleRun(Message):
+    name: str
+    path: str
+    package: str | None
+
+
+@dataclass(frozen=True)
+class InputEnded(Message):
+    """The program read its standard input to the end."""
+
+
+@dataclass(frozen=True)
+class PytestItem(Message):
+    script: str | None  # calls the test without pytest
+    why_not: str = "no test ran"
+    path: str | None = None  # of a test module that failed when it was imported
+
+
+# Checking candidates: how the driver starts a worker, what it asks, and what comes back.
+
+
+@dataclass(frozen=True)
+class Serve(Message):
+    requests: int  # a pipe
+    replies: int
+    marker: str
+    fork: bool
+
+
+@dataclass(frozen=True)
+class Request(Message):
+    job: str  # "run", "follow", "describe", "retire", or one of check/jobs.py
+    path: str = ""
+    last_phase: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Accepted(Message):
+    process: int
+
+
+@dataclass(frozen=True)
+class Answered(Message):
+    value: Any = None
+    raised: dict[str, Any] | None = None  # the fields of a StepFailed
+    left_threads: bool = False
+
+
+@dataclass(frozen=True)
+class WorkerEnded(Message):
+    status: int

@@ -1,0 +1,129 @@
+"""A recording of the failure, and the further runs of the program that a closer look takes."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from jaxshrink.failure import Failure
+from jaxshrink.probe.protocol import FileUsed, ModuleRun, NotAudited, ProgramFailed
+from jaxshrink.recording.recording import Recording
+from jaxshrink.recording.refusals import refuse_what_is_no_bug
+from jaxshrink.recording.subject import Subject
+from jaxshrink.session import Session
+from jaxshrink.text import count_tokens, decoded
+
+# Without --attempts, a program that passes is tried this often, but only twice if that takes long.
+ATTEMPTS, ATTEMPT_SECONDS = 5, 30
+
+
+class DidNotFail(Exception):
+    """Says how the program ended instead."""
+
+
+class Evidence:
+    """Making one runs the program until it fails."""
+
+    def __init__(self, session: Session, subject: Subject) -> None:
+        self.session, self.subject = session, subject
+        self._first: Recording | None = None
+        self.recording, attempts = self._until_it_fails()
+        if self.failure and self.failure.is_from_backend and not self.recording.step:
+            self._find_the_step(attempts)
+        if self.recording.platform not in (None, "cpu"):
+            session.machine.use_one_process()
+
+    @property
+    def failure(self) -> Failure | None:
+        """With --check, the user's command has the only say."""
+        return None if self.session.options.check else self.recording.failure
+
+    @cached_property
+    def tokens(self) -> int:
+        """Of the script, and of the user's modules that ran."""
+        script = self.subject.script
+        ran = [event for event in self.recording.events(ModuleRun) if not script or event.name != "__main__"]
+        paths = {self.subject.path(event.path) for event in ran}
+        texts = [decoded(path.read_bytes()) for path in paths if path.exists()]
+        return sum(map(count_tokens, [*texts, script.text] if script else texts))
+
+    @cached_property
+    def audit(self) -> Recording:
+        """A run in which each call's results were checked."""
+        audit = self.recording
+        if not self.session.options.compare:
+            audit = self.again("to check the results of each computation", audit=True)
+        for event in audit.events(NotAudited):
+            self.session.log.note(f"A computation's results were not checked, because {event.why}.")
+        return audit
+
+    def again(self, why: str, **watch: Any) -> Recording:
+        self.session.log.say(f"Running the program again, {why}.", shareable=True)
+        return self._record(**watch)
+
+    def passed(self, tried: str = "") -> str:
+        """Says that the program did not fail."""
+        return _ran_to_the_end(self.session, self.recording, tried)
+
+    def _record(self, **watch: Any) -> Recording:
+        recording = self.subject.record(self.session, self._first, **watch)
+        if self._first is None:
+            self._first = recording
+            refuse_what_is_no_bug(self.session, recording)
+        return recording
+
+    def _until_it_fails(self) -> tuple[Recording, int]:
+        """The first run that fails, and how many more it is worth making to see that again."""
+        options, most = self.session.options, self.session.options.attempts or ATTEMPTS
+        for attempt in range(1, most + 1):
+            recording = self._record(audit=options.compare)
+            if attempt > 1:
+                self._refuse_what_repeating_caused(recording)
+            if options.check or options.compare or _fails_as_asked(recording, options.match):
+                return recording, most if attempt == 1 else max(most, 5 * attempt)
+            if attempt > 1 and not options.attempts and self.session.clock.elapsed > ATTEMPT_SECONDS:
+                break
+        if recording.failure:
+            how = "." if options.private else f": {recording.failure.summary[:200]}"
+            raise DidNotFail(f"{options.name} fails, but not as --match says{how}")
+        tried = f" in {attempt} attempts" if attempt > 1 else ""
+        raise DidNotFail(
+            f"{_ran_to_the_end(self.session, recording, tried)}\n"
+            "If it fails in another environment, pass that interpreter with --python."
+        )
+
+    def _refuse_what_repeating_caused(self, later: Recording) -> None:
+        """A program that uses up a file, a port or a name passes once. That is no flaky failure."""
+        first, end = self._first, later.last(ProgramFailed)
+        assert first is not None
+        changed = any(event.changes for event in first.events(FileUsed))
+        if later.failure and not later.step and (changed or (end and "OSError" in end.classes)):
+            how = "" if self.session.options.private else f" ({later.failure.summary[:200]})"
+            before = "did not fail as --match says" if first.failure else "ran to the end without failing"
+            raise DidNotFail(
+                f"{self.session.options.name} {before}. It fails when it is run again{how},\n"
+                "but that may come from what the first run changed, so it is not taken for the bug."
+            )
+        refuse_what_is_no_bug(self.session, later)
+
+    def _find_the_step(self, attempts: int) -> None:
+        """JAX's fast path hides all calls but a computation's first, and the failure was in one of them."""
+        for _ in range(attempts):
+            closer = self.again("to see which call fails", every_call=True)
+            if closer.failure:
+                self.recording = closer if closer.step else self.recording
+                return
+
+
+def _fails_as_asked(recording: Recording, match: str | None) -> bool:
+    failure = recording.failure
+    if failure is None or not match:
+        return failure is not None
+    return failure.matches(match) or replace(failure, message=recording.ending.output).matches(match)
+
+
+def _ran_to_the_end(session: Session, recording: Recording, tried: str) -> str:
+    where = f"jax {recording.environment.packages.get('jax', '')}"
+    if recording.platform:
+        where += f" on {recording.platform}"
+    facts = f"exit status 0, {recording.ending.seconds:.1f} s, {where}"
+    return f"{session.options.name} ran to the end without failing{tried} ({facts})."

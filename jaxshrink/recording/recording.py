@@ -1,0 +1,180 @@
+"""What one run of the program showed: a folder of plain data, which docs/architecture.md describes."""
+
+import json
+import signal
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from jaxshrink.failure import Failure, crashed, exceptions_in, from_output, headline, raised
+from jaxshrink.machines import Step, read_step
+from jaxshrink.probe import protocol
+from jaxshrink.probe.protocol import NanMade, NanMasked, ProgramFailed, StepFailed
+from jaxshrink.processes import Ending
+from jaxshrink.program import Origin, Program
+from jaxshrink.program.decode import decode_origin, decode_param, decode_program, decode_value
+from jaxshrink.program.edits import with_values
+from jaxshrink.report import Environment
+
+FORMAT = 1
+E = TypeVar("E", bound=protocol.Message)
+
+
+class Unreadable(Exception):
+    """The probe could not write a computation down."""
+
+
+@dataclass(frozen=True)
+class Nan:
+    """The equation that made a NaN, saved as a computation of its own."""
+
+    computation: int
+    origin: Origin
+    histories: list[list[tuple[str, Origin]]]  # for each operand, the operations that made it
+    element: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Recording:
+    folder: Path
+    ending: Ending
+    environment: Environment
+
+    @classmethod
+    def completed(cls, folder: Path, ending: Ending, environment: Environment) -> "Recording":
+        """Add what only the driver knows to what the probe has written."""
+        if backend := cls(folder, ending, environment).last(protocol.BackendStarted):
+            environment = replace(environment, platform=backend.platform, device=backend.device)
+        about = {"format": FORMAT, "ending": asdict(ending), "environment": asdict(environment)}
+        (folder / "recording.json").write_text(json.dumps(about))
+        return cls(folder, ending, environment)
+
+    @cached_property
+    def _journal(self) -> list[protocol.Message]:
+        path = self.folder / "journal"
+        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        return [protocol.parse(line) for line in lines if line.endswith(b"\n")]
+
+    def events(self, kind: type[E]) -> list[E]:
+        return [event for event in self._journal if isinstance(event, kind)]
+
+    def last(self, kind: type[E]) -> E | None:
+        return next(reversed(self.events(kind)), None)
+
+    @property
+    def failure(self) -> Failure | None:
+        return self._verdict[0]
+
+    @property
+    def step(self) -> Step | None:
+        """The step that failed. None if the failure was outside any, or in a call that was not watched."""
+        return self._verdict[1]
+
+    @property
+    def replacement(self) -> Failure | None:
+        """How the program ended, if it caught a step's error and raised something else."""
+        end, failure = self.last(ProgramFailed), self.failure
+        if not (end and failure and self.step) or end.error == failure.error or self.ending.status <= 0:
+            return None
+        return from_output(self.ending.status, self.ending.output)
+
+    @property
+    def killed(self) -> bool:
+        """Whether it was stopped for its memory, by us or by the system. That is never the failure."""
+        return self.ending.limit == "memory" or (
+            not self.ending.limit and self.ending.status == -signal.SIGKILL
+        )
+
+    @property
+    def platform(self) -> str | None:
+        return self.environment.platform
+
+    @property
+    def input_file(self) -> Path | None:
+        """Holds what the program read from its standard input."""
+        return self.folder / "stdin" if (self.folder / "stdin").exists() else None
+
+    @property
+    def computations(self) -> list[int]:
+        """The numbers of all that were lowered, the largest first."""
+        files = sorted(self.folder.glob("[0-9]*.json"), key=lambda path: (-path.stat().st_size, path.name))
+        return [int(path.stem) for path in files]
+
+    @property
+    def nan(self) -> Nan | None:
+        """The maker of the last NaN that a computation returned, and that no later one masked."""
+        standing: dict[int, NanMade] = {}
+        for event in self._journal:
+            if isinstance(event, NanMade | NanMasked):
+                standing.pop(event.computation, None)
+            if isinstance(event, NanMade):
+                standing[event.computation] = event
+        if not standing:
+            return None
+        made = next(reversed(standing.values()))
+        histories = [[(name, decode_origin(o)) for name, o in steps] for steps in made.histories]
+        return Nan(made.computation, decode_origin(made.origin), histories, tuple(made.element))
+
+    def has_arguments(self, computation: int) -> bool:
+        return computation in self._arguments
+
+    def program(self, computation: int) -> Program:
+        """A computation, with its real arguments if this run saved them."""
+        plain = json.loads((self.folder / f"{computation}.json").read_text())
+        if "unreadable" in plain:
+            raise Unreadable(plain["unreadable"].removeprefix("TooLarge: "))
+        program = decode_program(plain, self.folder)
+        options = {event.computation: event.options for event in self.events(protocol.CompilerOptions)}
+        context = replace(
+            program.context,
+            compiler_options=decode_param(options.get(computation, [])),
+            lower_for=tuple(plain["platforms"]) if plain["ahead_of_time"] else (),
+        )
+        values = (decode_value(value, self.folder) for value in self._arguments.get(computation, []))
+        return with_values(replace(program, context=context), zip(program.main.inputs, values))
+
+    @cached_property
+    def _arguments(self) -> dict[int, list[Any]]:
+        return {event.computation: event.values for event in self.events(protocol.ArgumentsSaved)}
+
+    @cached_property
+    def _verdict(self) -> tuple[Failure | None, Step | None]:
+        status, step, end = self.ending.status, read_step(self.folder / "step"), self.last(ProgramFailed)
+        phase = step.phase if step else "trace"
+        if (status == 0 and not (end and end.in_thread)) or self.killed or self.events(protocol.WrongResult):
+            return None, None
+        if self.ending.limit:
+            return Failure("hang", phase, "hang"), step
+        if status < 0:
+            return crashed(phase, -status, self.ending.output), step
+        if error := self._fatal_error(end):
+            step = Step(error.phase, error.computation, error.call)  # type: ignore[arg-type]
+            return raised(step.phase, error.error, error.message, error.origin), step
+        if end and end.error != "SystemExit":
+            return raised("trace", end.error, end.message, end.origin), None
+        return Failure("exit", phase, f"exit status {status}"), step
+
+    def _fatal_error(self, end: ProgramFailed | None) -> StepFailed | None:
+        """The last error of a step that the program did not survive, though it may have replaced it."""
+        just_exited = end is None or end.error == "SystemExit"
+        last_words = end.message if end and not just_exited else self.ending.output
+        for index, error in reversed(list(enumerate(self.events(StepFailed)))):
+            nothing_after = error.computation == max(self.computations)
+            if (headline(error.message) or error.error) in last_words or (just_exited and nothing_after):
+                return error
+            if end and index in end.caused_by and (nothing_after or error.error == end.error):
+                return error
+        return None
+
+    @property
+    def failed_in_child(self) -> bool:
+        if (end := self.last(ProgramFailed)) is None:
+            return False
+        if {"CalledProcessError", "BrokenProcessPool", "RemoteTraceback", "_RemoteTraceback"} & {
+            *end.classes
+        }:
+            return True
+        own_tracebacks = 1 if end.error == "AssertionError" else 0
+        passes_it_on = end.error in ("SystemExit", "AssertionError") and end.had_children
+        return passes_it_on and len(exceptions_in(self.ending.output)) > own_tracebacks

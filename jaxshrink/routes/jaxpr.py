@@ -1,0 +1,70 @@
+"""Reduce the guilty computation, and print it."""
+
+from functools import partial
+
+from jaxshrink import graph
+from jaxshrink.bench import Bench
+from jaxshrink.bench.places import place_of
+from jaxshrink.environments import pins_of
+from jaxshrink.errors import Declined
+from jaxshrink.graph.names import private_names, with_made_up_names
+from jaxshrink.graph.simplicity import simplicity
+from jaxshrink.program import Program
+from jaxshrink.report import Findings, Size
+from jaxshrink.run import Checkpoints, Repro
+from jaxshrink.session import Session
+from jaxshrink.symptoms import Diagnosis
+from jaxshrink.text import third_party_imports
+
+
+def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> Repro | Declined:
+    if diagnosis.symptom.bench is None:
+        return Declined("it fails outside any computation that JAX has traced")
+    bench = diagnosis.symptom.bench(diagnosis.evidence, diagnosis.recording, diagnosis.oracle)
+    session.machine.warm_up(session.machine.jobs)
+    try:
+        guilty, start = bench.start()
+    except Declined as reason:
+        return reason
+    if session.options.private:
+        start = _anonymous(bench, start)
+    before = Size(guilty.equation_count, guilty.largest_array, diagnosis.evidence.tokens)
+    repro = partial(_as_repro, diagnosis, bench, {"before": before, **bench.findings(guilty)})
+    search = partial(checkpoints.search, diagnosis, fails=bench.fails, repro=repro, size=_in_words)
+
+    reducing = search(start, key=simplicity, settle=bench.settle)
+    stages = bench.stages(start)
+    for stage in stages:
+        reducing.run_until_stable(stage)
+    # If the failure is flaky after all, the search has given up on edits that would have worked.
+    if diagnosis.symptom.may_be_lucky and diagnosis.oracle.turns_out_flaky(bench.source(reducing.best)):
+        reducing.run_until_stable(stages[-1])
+
+    polishing = search(reducing.best, key=bench.reading_cost, settle=bench.readable)
+    polishing.run_until_stable(graph.POLISH)
+    return repro(polishing.best)
+
+
+def _anonymous(bench: Bench, program: Program) -> Program:
+    renamed, real_names = with_made_up_names(program)
+    bench.oracle.criterion.real_names.update(real_names)
+    return (real_names and bench.fails(renamed)) or program
+
+
+def _in_words(program: Program) -> str:
+    return f"{program.equation_count:,} equations"
+
+
+def _as_repro(diagnosis: Diagnosis, bench: Bench, known: Findings, program: Program) -> Repro:
+    source, subject = bench.source(program), diagnosis.evidence.subject
+    equations = [equation for equation in program.equations if equation.primitive != "jit"]
+    findings = {
+        **known,
+        "after": Size(program.equation_count, program.largest_array),
+        "primitives": sorted(equation.primitive for equation in equations),
+        "origins": [place_of(subject, equation.primitive, equation.origin) for equation in equations],
+        "other_failures": [other.summary[:300] for other in list(diagnosis.oracle.criterion.others.values())],
+        "private_names": private_names(program),
+    }
+    pins = pins_of(bench.session.machine.host.python, third_party_imports(source.text))
+    return Repro(source, diagnosis, "graph", findings, pins, (bench, program), program.has_real_values)

@@ -1,0 +1,20 @@
+"""Reduce the program's Python source."""
+
+from jaxshrink.errors import Declined
+from jaxshrink.run import Checkpoints, Repro
+from jaxshrink.session import Session
+from jaxshrink.symptoms import Diagnosis
+
+
+def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> Repro | Declined:
+    if session.options.private:
+        return Declined("--private forbids a repro made of its source")
+    if diagnosis.symptom.source is None:
+        return Declined()
+    session.machine.warm_up(session.machine.jobs)
+    from jaxshrink.routes.python.reduction import Reduction  # libcst is slow to import
+
+    try:
+        return Reduction(session, diagnosis, diagnosis.symptom.source).run(checkpoints)
+    except Declined as reason:
+        return reason

@@ -1,0 +1,54 @@
+"""What the user asked for. docs/reference.md describes each option."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from jaxshrink.errors import UsageError
+
+# Each worker holds a JAX and XLA compiles on several threads, so more than this seldom pays.
+MOST_DEFAULT_JOBS = 4
+
+
+@dataclass(frozen=True)
+class Options:
+    script: str  # a path, or with `module` a module's name
+    args: tuple[str, ...]
+    module: bool
+    python: str | None
+    out: Path
+    max_time: float | None
+    jobs: int | None
+    match: str | None
+    hang_after: float | None
+    attempts: int | None
+    reference: str | None
+    compare: bool
+    check: str | None
+    private: bool
+    memory: float | None  # GB
+    resume: bool
+    verbose: bool = False
+
+    @property
+    def name(self) -> str:
+        """What messages call the user's program."""
+        return "The program" if self.private else self.script
+
+    @property
+    def workers(self) -> int:
+        return self.jobs or min(os.cpu_count() or 1, MOST_DEFAULT_JOBS)
+
+    def __post_init__(self) -> None:
+        for name in ("max_time", "jobs", "hang_after", "attempts", "memory"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise UsageError(f"--{name.replace('_', '-')} must be greater than 0, not {value}.")
+        try:
+            re.compile(self.match or "")
+        except re.error as error:
+            raise UsageError(f"--match is no regular expression: {error}.") from None
+        if self.check and (self.match or self.hang_after or self.compare):
+            raise UsageError(
+                "--check decides by itself what fails. Drop --match, --hang-after and --compare."
+            )

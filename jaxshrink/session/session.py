@@ -1,0 +1,49 @@
+"""What all the steps of one run share."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from jaxshrink.emit import JaxApi
+from jaxshrink.errors import UsageError
+from jaxshrink.machines import Machine
+from jaxshrink.report import Environment
+from jaxshrink.session.clock import Clock
+from jaxshrink.session.log import Log
+from jaxshrink.session.options import Options
+
+OLDEST_JAX = (0, 4, 25)
+
+
+@dataclass(frozen=True)
+class Session:
+    options: Options
+    clock: Clock
+    log: Log
+    machine: Machine
+    reference: Machine | None  # where the program is right
+
+    @cached_property
+    def environment(self) -> Environment:
+        """Waits for the first worker, which has been importing JAX meanwhile, to tell what it is."""
+        known = {name: self._described[name] for name in ("python", "system", "packages")}
+        return Environment(str(self.machine.host.python), **known)
+
+    @cached_property
+    def api(self) -> JaxApi:
+        return JaxApi.described(_version(self._described["jax"]), self._described["names"])
+
+    @cached_property
+    def _described(self) -> dict[str, Any]:
+        described = self.machine.describe()
+        if _version(described["jax"]) < OLDEST_JAX:
+            oldest = ".".join(map(str, OLDEST_JAX))
+            raise UsageError(
+                f"{self.machine.host.python} has jax {described['jax']}. jaxshrink needs {oldest} or later."
+            )
+        return described
+
+
+def _version(text: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)[:3]))

@@ -1,0 +1,72 @@
+"""Set a session up: the interpreter, the machine and a scratch folder."""
+
+import contextlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from jaxshrink.environments import Header, choose_interpreter, has_all, read_header
+from jaxshrink.inputs import Script
+from jaxshrink.machines import CommandMachine, Host, Machine
+from jaxshrink.probe.protocol import LOG_VARIABLE
+from jaxshrink.processes import scratch_folder
+from jaxshrink.session.clock import Clock
+from jaxshrink.session.log import Log
+from jaxshrink.session.options import Options
+from jaxshrink.session.session import Session
+
+# The option that asks for a machine, and its class, which gets the option's value first.
+MACHINES: dict[str, Any] = {"check": CommandMachine}
+PLATFORMS = ("cpu", "gpu", "cuda", "rocm", "tpu")
+MEMORY_SHARE = 0.8  # of the machine's, for one program, unless --memory says otherwise
+RECURSION = 20_000  # the deepest program takes some twenty frames a level to print
+
+
+@contextlib.contextmanager
+def started(options: Options, script: Script | None, clock: Clock, log: Log) -> Iterator[Session]:
+    with contextlib.ExitStack() as stack:
+        stack.callback(sys.setrecursionlimit, sys.getrecursionlimit())
+        sys.setrecursionlimit(max(RECURSION, sys.getrecursionlimit()))
+        variables = dict(os.environ)
+        if options.verbose:
+            scratch = Path(tempfile.mkdtemp(prefix="jaxshrink-")).resolve()
+            variables[LOG_VARIABLE] = str(scratch / "probe.log")
+            log.say(
+                f"Keeping {scratch}. Faults that the probe survives go to probe.log there.", shareable=True
+            )
+        else:
+            scratch = stack.enter_context(scratch_folder())
+        memory = options.memory * 1e9 if options.memory else MEMORY_SHARE * psutil.virtual_memory().total
+        host = Host(_python(options, script, log), variables, memory)
+        asked = (partial(kind, value) for name, kind in MACHINES.items() if (value := getattr(options, name)))
+        machine = stack.enter_context(next(asked, Machine)(host, scratch, options.workers, clock.tick))
+        machine.warm_up(1)
+        reference = None
+        if options.reference:
+            other = _reference(options.reference, host)
+            reference = stack.enter_context(Machine(other, scratch / "reference", 1, clock.tick))
+        yield Session(options, clock, log, machine, reference)
+
+
+def _python(options: Options, script: Script | None, log: Log) -> Path:
+    header, wanted = read_header(script.text) if script else None, script.requirements if script else ()
+    building = partial(log.say, "Building the environment that the script asks for.", shareable=True)
+    interpreter = choose_interpreter(options.python, header, on_build=building)
+    if wanted and not (options.python or header or has_all(interpreter.path, wanted)):
+        built = choose_interpreter(None, Header(None, ("jax", *wanted)), on_build=building)
+        interpreter = replace(built, why="built from its pip install lines")
+    log.say(f"Using {interpreter.path} ({interpreter.why}).", shareable=True)
+    return interpreter.path
+
+
+def _reference(name: str, host: Host) -> Host:
+    if name in PLATFORMS:
+        return replace(host, environment={**host.environment, "JAX_PLATFORMS": name})
+    return replace(host, python=choose_interpreter(name, None).path)

@@ -1,0 +1,62 @@
+"""An operation makes a NaN from operands that are not NaN."""
+
+from dataclasses import replace
+
+from jaxshrink import graph
+from jaxshrink.bench import Bench, Stages, Start
+from jaxshrink.bench.places import place_of
+from jaxshrink.emit import LastLine
+from jaxshrink.failure import Failure
+from jaxshrink.graph.sizes import at_element
+from jaxshrink.graph.surgery import edited
+from jaxshrink.program import Program
+from jaxshrink.recording import Evidence, Nan
+from jaxshrink.report import Findings
+from jaxshrink.search import Pass, Search
+from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers
+
+HAS_A_NAN = Failure("nan", "trace", "AssertionError")
+
+
+def recognise(evidence: Evidence) -> Sighting | None:
+    if evidence.failure and doubts_its_numbers(evidence) and evidence.audit.nan:
+        return HAS_A_NAN, evidence.audit
+    return None
+
+
+class NanBench(Bench):
+    last_line = LastLine.NO_NAN
+
+    @property
+    def nan(self) -> Nan:
+        assert self.recording.nan is not None
+        return self.recording.nan
+
+    def start(self) -> Start:
+        alone = self.read(self.recording, self.nan.computation)
+        return self.as_recorded(edited(alone, lambda equation: [replace(equation, origin=self.nan.origin)]))
+
+    def stages(self, start: Program) -> Stages:
+        """The operands stay as they are where they may, since others could make a NaN for another reason."""
+        passes = [*graph.SIZES, *graph.TYPES, graph.context.drop_settings, graph.values.round_values]
+        if self.session.options.private:
+            passes += graph.VALUES
+        return [[Pass("keep_the_element", self._keep_the_element)], passes]
+
+    def _keep_the_element(self, search: Search[Program]) -> None:
+        if search.best.main.outputs[0].type.size > 1:
+            search.consider(at_element(search.best, self.nan.element))
+
+    def findings(self, guilty: Program) -> Findings:
+        subject = self.evidence.subject
+        return {"nan_chain": [[place_of(subject, *step) for step in steps] for steps in self.nan.histories]}
+
+
+NAN = Symptom(
+    recognise,
+    "Makes a NaN from operands that are not NaN",
+    NanBench,
+    steady_in=("trace",),
+    passes_at_reference=False,
+    passing_is_telling=False,
+)

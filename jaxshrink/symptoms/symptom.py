@@ -1,0 +1,92 @@
+"""All that depends on the kind of failure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from jaxshrink.bench import Bench
+from jaxshrink.failure import Failure, Kind
+from jaxshrink.oracle import Oracle, SameFailure
+from jaxshrink.recording import Evidence, Recording
+from jaxshrink.session import Options
+
+Sighting = tuple[Failure, Recording]  # the failure that a repro must show, and the run that shows it
+# What people raise when they find a number wrong. A library's are mostly about something else.
+COMPLAINTS = ("ValueError", "RuntimeError", "ArithmeticError", "Exception")
+ABOUT_NUMBERS = r"(?i)\b(nans?|inf|invalid value)\b|finite|toleran|diverg|converg|valid initial"
+
+
+@dataclass(frozen=True)
+class SourceRules:
+    """What the route through Python source must know of a failure."""
+
+    from_one_call: bool = False  # and not from a traced computation as a whole
+    from_a_step: bool = False  # so a `raise` or an exit after it only passes it on
+    from_tracing: bool = False  # so no computation before it runs long, and code after it has never run
+    from_an_exit: bool = False  # so the program's own condition is all that tells it from another
+    ends_the_process: bool = False
+    keeps_arguments: bool = True  # the failing call keeps the kinds of its arguments
+    keeps_sizes: bool = False
+
+
+def same_failure(failure: Failure, recording: Recording, options: Options) -> SameFailure:
+    match = options.match if options.match and failure.matches(options.match) else None
+    return SameFailure(failure, match, recording.replacement)
+
+
+@dataclass(frozen=True)
+class Symptom:
+    recognise: Callable[[Evidence], Sighting | None]
+    # How the repro fails. Its fields are {where}, {summary}, {phase} and {options}.
+    sentence: str = "Fails{where} with {summary}"
+    bench: type[Bench] | None = None  # how it is reduced as a jaxpr, if it can be
+    source: SourceRules | None = None  # and as Python source
+    criterion: Callable[[Failure, Recording, Options], SameFailure] = same_failure
+    steady_in: tuple[str, ...] = ()  # the phases in which it is never a matter of luck
+    may_be_lucky: bool = False  # it may show several times in a row, and be flaky all the same
+    is_timed: bool = False  # so checks run one at a time, and a plain run is no second opinion
+    may_be_the_installation: bool = False
+    passes_at_reference: bool = True  # where --reference says that the program is right
+    passing_is_telling: bool = True  # one run of a changed repro that passes shows what matters
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    symptom: Symptom
+    evidence: Evidence
+    failure: Failure
+    recording: Recording
+
+    @cached_property
+    def oracle(self) -> Oracle:
+        session, symptom = self.evidence.session, self.symptom
+        return Oracle(
+            session.machine,
+            symptom.criterion(self.failure, self.recording, session.options),
+            2 * self.recording.ending.seconds + 30,
+            session.reference if symptom.passes_at_reference else None,
+            may_be_flaky=self.failure.phase not in symptom.steady_in,
+            on_check=session.log.count_check,
+        )
+
+
+def of_kind(*kinds: Kind) -> Callable[[Evidence], Sighting | None]:
+    """Recognises a program that ends in one of these ways."""
+
+    def recognise(evidence: Evidence) -> Sighting | None:
+        failure = evidence.failure
+        return (failure, evidence.recording) if failure and failure.kind in kinds else None
+
+    return recognise
+
+
+def doubts_its_numbers(evidence: Evidence) -> bool:
+    """Whether the program's end, or --compare, calls for a look at what it computed."""
+    failure, recording = evidence.failure, evidence.recording
+    if failure is None or evidence.session.options.compare:
+        return evidence.session.options.compare
+    if failure.error.endswith("FloatingPointError"):  # jax_debug_nans raises it inside a step
+        return True
+    is_own = failure.origin.startswith("__main__")
+    complains = failure.error in COMPLAINTS and (is_own or failure.matches(ABOUT_NUMBERS))
+    return bool(recording.computations) and not recording.step and (failure.is_a_verdict or complains)

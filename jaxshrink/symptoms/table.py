@@ -1,0 +1,42 @@
+"""The table of symptoms, and the diagnosis that it gives."""
+
+from collections.abc import Iterator
+
+from jaxshrink.recording import DidNotFail, Evidence
+from jaxshrink.symptoms import (
+    complaint,
+    crash,
+    hang,
+    nan,
+    out_of_memory,
+    own_check,
+    step_error,
+    trace_error,
+    wrong_result,
+)
+from jaxshrink.symptoms.symptom import Diagnosis
+
+# The most telling first: behind the program's own complaint there may be a wrong result or a NaN.
+SYMPTOMS = [
+    own_check.OWN_CHECK,
+    wrong_result.WRONG_RESULT,
+    nan.NAN,
+    wrong_result.UNLIKE_REFERENCE,
+    hang.HANG,
+    crash.CRASH,
+    out_of_memory.OUT_OF_MEMORY,
+    step_error.STEP_ERROR,
+    trace_error.TRACE_ERROR,
+    complaint.ASSERTION,
+    complaint.EXIT,
+]
+
+
+def diagnose(evidence: Evidence) -> Iterator[Diagnosis]:
+    """Each symptom that fits. They are looked for only as they are needed, since that may take a run."""
+    diagnosis = None
+    for symptom in SYMPTOMS:
+        if sighting := symptom.recognise(evidence):
+            yield (diagnosis := Diagnosis(symptom, evidence, *sighting))
+    if diagnosis is None:
+        raise DidNotFail(f"{evidence.passed()}\nNo compiled result disagrees with its reference.")
