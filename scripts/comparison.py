@@ -100,10 +100,15 @@ def recordings(action: Callable[[], object], *, lowers: bool = True) -> list[Rec
     return list(sink.values())
 
 
-def hand_over(program: Program, job: Callable[[Any, Sequence[Any]], Any], ending: LastLine) -> Any:
+def hand_over(
+    program: Program,
+    job: Callable[[Any, Sequence[Any]], Any],
+    ending: LastLine,
+    note: Callable[[int, Any], Any] | None = None,
+) -> Any:
     """Print the program, run the text, and give its function and arguments to `job`."""
     module, answers = emit(program, release(), ending), []
-    names = {"probe": lambda f, *arguments: answers.append(job(f, arguments)), "note": lambda _, x: x}
+    names = {"probe": lambda f, *arguments: answers.append(job(f, arguments)), "note": note}
     with _in_folder_with(module.files):
         exec(compile(module.text, "<repro>", "exec"), names)
     return answers[0] if answers else None
@@ -126,6 +131,7 @@ def recaptured(program: Program) -> Program:
         return recordings(lambda: hand_over(program, print, LastLine.CALL), lowers=False)[-1].program
 
     def job(function: Any, arguments: Sequence[Any]) -> Program:
+        jax.eval_shape(function, *arguments)  # an export inside the function is lowered while it is traced
         return recordings(lambda: function.lower(*arguments), lowers=False)[-1].program
 
     return hand_over(program, job, LastLine.HAND_OVER)
@@ -151,7 +157,8 @@ def exact_difference(program: Program) -> str | None:
 def public_difference(recording: Recording) -> str | None:
     """How the public form differs: in any variable's type, or, in everyday style, in its numbers."""
     program = recording.program
-    answer = hand_over(program, Types(0, ""), LastLine.NOTE)
+    job = Types(0, "")
+    answer = hand_over(program, job, LastLine.NOTE, job.note)
     types = {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
     for var in program.main.definitions():
         if types.get(var.id, var.type) != var.type:

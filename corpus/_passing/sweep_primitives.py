@@ -338,3 +338,120 @@ def pallas_for_tpu():
                           out_specs=block, scratch_shapes=[tpu().SemaphoreType.DMA],
                           compiler_params=params(dimension_semantics=("parallel",)))
     jax.jit(call).trace(v, np.ones((16, 128), np.float32)).lower(lowering_platforms=("tpu",))
+
+
+def masked(x, out):
+    mask = x[...] > 0.5
+    out[...] = jnp.zeros(4)
+    if hasattr(pl, "store"):
+        pl.store(out, (slice(None),), pl.load(x, (slice(None),), mask=mask, other=2.0) + 1, mask=mask)
+    else:
+        tpu().store(out, x[...] + 1, mask=mask)
+
+
+def run_state(function):
+    return (getattr(pl, "run_state", None) or importlib.import_module("jax._src.state.discharge").run_state)(function)
+
+
+def stateful(scale):
+    def update(refs):
+        refs[0][1] = refs[1][2, 2] * scale[0]
+
+    return run_state(update)
+
+
+def nested_state(ref):
+    def inner(other):
+        ref[0] = other[1]
+
+    run_state(inner)(ref[...] * 2)
+
+
+group("masks_and_state",
+    lambda a: pallas(masked, S((4,), jnp.float32))(a.v),
+    lambda a: stateful(a.v)((a.v + 1, a.m)),
+    lambda a: run_state(nested_state)(a.v),
+)
+
+
+def lower_for_tpu(function, *arguments):
+    if jax.__version_info__ < (0, 4, 30):
+        return importlib.import_module("jax.experimental.export").export(function, lowering_platforms=["tpu"])(*arguments)
+    return jax.jit(function).trace(*arguments).lower(lowering_platforms=("tpu",))
+
+
+@alone
+def pallas_between_devices():
+    semaphores = pl if hasattr(pl, "semaphore_signal") else tpu()
+
+    def kernel(x, out, sent, received, flags):
+        other = (lax.axis_index("d") + 1) % 4
+        semaphores.semaphore_signal(flags.at[1], 2, device_id=(other,))
+        semaphores.semaphore_wait(flags.at[1], 2)
+        copy = tpu().make_async_remote_copy(x.at[pl.ds(0, 8)], out, sent, received, device_id=(other,))
+        copy.start()
+        copy.wait()
+
+    def local(x):
+        scratch = [tpu().SemaphoreType.DMA, tpu().SemaphoreType.DMA, tpu().SemaphoreType.REGULAR((2,))]
+        return pl.pallas_call(kernel, S((8, 128), jnp.float32), scratch_shapes=scratch)(x)
+
+    lower_for_tpu(mapped(local, check=False), np.ones((64, 128), np.float32))
+
+
+@alone
+def pallas_views():
+    def kernel(x, out, semaphore):
+        out[...] = x.bitcast(jnp.int32).reshape(2, 8, 128)[1] + tpu().bitcast(x[8:], jnp.int32)
+        tpu().make_async_copy(out.at[pl.ds(0, pl.program_id(0) + 8)], out.at[pl.ds(0, pl.program_id(0) + 8)], semaphore).wait()
+
+    call = pl.pallas_call(kernel, S((8, 128), jnp.int32), grid=(1,), scratch_shapes=[tpu().SemaphoreType.DMA])
+    lower_for_tpu(call, np.ones((16, 128), np.float32))
+
+
+def experimental(name):
+    return importlib.import_module(f"jax.experimental.{name}")
+
+
+def layout(*order):
+    module = experimental("layout")
+    return (getattr(module, "DeviceLocalLayout", None) or module.Layout)(order)
+
+
+def with_format(x):
+    module = experimental("layout")
+    pair = getattr(module, "Format", None) or module.Layout
+    return lax.with_sharding_constraint(x, pair(layout(0, 1), NamedSharding(line, P("d"))))
+
+
+def on_host(function):
+    module = experimental("compute_on")
+    if jax.__version_info__ < (0, 8, 0):
+        return module.compute_on("device_host")(jax.jit(function))
+    place = getattr(module, "compute_on2", None) or module.compute_on
+    return place(function, compute_type="device_host", out_memory_spaces=jax.memory.Space.Device)
+
+
+def exported(function, *arguments):
+    return importlib.import_module("jax.export").export(jax.jit(function))(*arguments).call
+
+
+group("placement",
+    lambda a: experimental("layout").with_layout_constraint(a.m * 2, layout(1, 0)) + 1,
+    lambda a: on_host(lambda x: jnp.sin(x) * 2)(a.v),
+    lambda a: experimental("xla_metadata").xla_metadata_call(lambda x: jnp.sin(x) * 2, tag="one")(a.v),
+    lambda a: exported(lambda x, y: (jnp.sin(x) + y, y.sum()), S(m.shape, m.dtype), S(v.shape, v.dtype))(a.m, a.v),
+)
+group("formats", lambda a: with_format(a.m * 2))
+group("samplers",
+    lambda a: random.gamma(a.key, a.v),
+    lambda a: jax.vmap(random.loggamma)(random.split(a.key, 4), a.m),
+    lambda a: random.poisson(a.key, a.v * 20, dtype=jnp.int16),
+    lambda a: importlib.import_module("jax.extend.random").threefry_2x32((a.u[0], a.u[1]), a.u),
+)
+group("collective_casts",
+    lambda a: mapped(lambda x: lax.all_gather(x, "d", tiled=True, to="invarying"), outs=P())(a.m),
+    lambda a: mapped(lambda x: lax.pcast(lax.all_gather(x, "d", to="reduced"), "d", to="varying"))(a.m),
+    lambda a: mapped(lambda x: lax.psum(lax.pcast(x, "d", to="unreduced"), "d"), outs=P())(a.m),
+    lambda a: mapped(lambda x: lax.psum_scatter(lax.pcast(x, "d", to="unreduced"), "d", scatter_dimension=1, tiled=True))(a.m),
+)

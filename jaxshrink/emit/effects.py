@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from jaxshrink.emit.expr import Expr, call, dtype, function_of, pack
+from jaxshrink.emit.expr import Expr, call, dtype, function_of, import_of, pack
 from jaxshrink.emit.rules import Site, only_if, prints, shape_and_dtype
 from jaxshrink.program import Built
 
@@ -31,7 +31,7 @@ def _(at: Site, *operands: Expr, target_name: str, attributes: Built, packages: 
     """The package that made the call registers its target when it is imported."""
     only_if(at.release.has("jax.ffi.ffi_call"))
     function = at.release.call("jax.ffi.ffi_call", target_name, _result_types(at), **params)
-    function = replace(function, imports=function.imports | {f"import {package}" for package in packages})
+    function = replace(function, imports=function.imports | set(map(import_of, packages)))
     return function(*operands, **dict(attributes.fields))
 
 

@@ -3,6 +3,7 @@
 import ast
 import cmath
 import keyword
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +36,7 @@ IMPORTS = {
     "export": "from jax.experimental import export",
     "io_callback": "from jax.experimental import io_callback",
     "shard_map": "from jax.experimental.shard_map import shard_map",
+    "sparse": "from jax.experimental import sparse",
     "AxisType": "from jax.sharding import AxisType",
     "Mesh": "from jax.sharding import Mesh",
     "NamedSharding": "from jax.sharding import NamedSharding",
@@ -45,6 +47,9 @@ SHORT |= {"jax.experimental.pallas": "pl", "jax.experimental.pallas.tpu": "pltpu
 SHORT |= {f"jax.{name}": f"jax.{name}" for name in ("random", "sharding", "core")}
 NUMPY_DTYPES = {f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)}
 NUMPY_DTYPES |= {"float16", "float32", "float64", "complex64", "complex128"}
+# Apart from classes, these are all that a parameter may be built with.
+BUILDERS = {"builtins:dict", "builtins:frozenset", "numpy:array", "numpy:bool", "numpy:bool_"}
+BUILDERS |= {f"numpy:{name}" for name in NUMPY_DTYPES}
 
 
 class Unprintable(Exception):
@@ -62,7 +67,7 @@ class Expr:
 
     def dot(self, attribute: str) -> "Expr":
         receiver = f"({self.text})" if self.text[0].isdigit() else self.at_least(ATOM)
-        return Expr(f"{receiver}.{attribute}", ATOM, self.imports)
+        return Expr(f"{receiver}.{checked(attribute)}", ATOM, self.imports)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> "Expr":
         parts = [expr(argument) for argument in arguments]
@@ -77,10 +82,24 @@ class Expr:
         return Expr(self.at_least(ATOM) + inside.text, ATOM, self.imports | inside.imports)
 
 
+def checked(dotted: str) -> str:
+    """A recording may come from anyone, so a name from it enters the code only if it is just a name."""
+    if not all(part.isidentifier() and not keyword.iskeyword(part) for part in dotted.split(".")):
+        raise Unprintable(f"the name {dotted!r}")
+    return dotted
+
+
+def import_of(module: str) -> str:
+    """No computation needs the standard library, and a recording must not reach `os.system`."""
+    if module.split(".")[0] in sys.stdlib_module_names or "__main__" in module:
+        raise Unprintable(f"something of the module {module!r}")
+    return f"import {checked(module)}"
+
+
 def name(dotted: str) -> Expr:
     """A name such as "lax.add", whose first part is a builtin or one of `IMPORTS`."""
     line = IMPORTS.get(dotted.split(".", 1)[0])
-    return Expr(dotted, ATOM, frozenset([line] if line else []))
+    return Expr(checked(dotted), ATOM, frozenset([line] if line else []))
 
 
 def call(function: str, /, *arguments: Any, **keywords: Any) -> Expr:
@@ -89,18 +108,35 @@ def call(function: str, /, *arguments: Any, **keywords: Any) -> Expr:
 
 def imported(path: str) -> Expr:
     """Something that the probe found at "module:name"."""
-    module, attribute = path.split(":")
-    if module == "builtins":
+    module, _, attribute = path.partition(":")
+    if module == "builtins" and path in BUILDERS:
         return Expr(attribute)
+    if "." in attribute and not _is_class(attribute.split(".")[0]):  # a dot leads to an enumeration's member
+        raise Unprintable(f"the name {path!r}")
     if module in SHORT:
         return name(f"{SHORT[module]}.{attribute}")
-    return Expr(f"{module}.{attribute}", ATOM, frozenset([f"import {module}"]))
+    return Expr(checked(f"{module}.{attribute}"), ATOM, frozenset([import_of(module)]))
+
+
+def _is_class(attribute: str) -> bool:
+    return attribute.isidentifier() and attribute.lstrip("_")[:1].isupper()
+
+
+def constructor(path: str) -> Expr:
+    """What a parameter is built with. The file calls it, so it must not be any function."""
+    if path not in BUILDERS and not _is_class(path.partition(":")[2]):
+        raise Unprintable(f"a call of {path!r}")
+    return imported(path)
 
 
 def joined(opening: str, items: Iterable[Any], closing: str, level: int = ATOM) -> Expr:
     parts = [expr(item) for item in items]
     imports = frozenset[str]().union(*(part.imports for part in parts))
     return Expr(opening + ", ".join(part.text for part in parts) + closing, level, imports)
+
+
+def dictionary(items: Iterable[tuple[Any, Any]]) -> Expr:
+    return joined("{", [joined(f"{expr(key).text}: ", [value], "") for key, value in items], "}")
 
 
 def binary(left: Expr, operator: str, right: Expr) -> Expr:
@@ -136,7 +172,7 @@ def dtype(dtype_name: str) -> Expr:
         return name("jax.dtypes.float0")
     if dtype_name.startswith("key<"):
         return key_call("jax.random.key", dtype_name, 0).dot("dtype")
-    if not dtype_name.isidentifier() or dtype_name == "token":
+    if not dtype_name.startswith(("int", "uint", "float", "bfloat", "complex")):
         raise Unprintable(f"the dtype {dtype_name}")
     return name(f"{'np' if dtype_name in NUMPY_DTYPES else 'jnp'}.{dtype_name}")
 
@@ -171,7 +207,7 @@ def expr(value: Any) -> Expr:
             return imported(value.path)
         case Built():
             fields = dict(value.fields)
-            return imported(value.path)(*([fields.pop("")] if "" in fields else []), **fields)
+            return constructor(value.path)(*([fields.pop("")] if "" in fields else []), **fields)
     raise Unprintable(f"a {value.what if isinstance(value, Opaque) else type(value).__name__}")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxshrink.emit.expr import Expr, call, imported
+from jaxshrink.emit.expr import Expr, call, constructor, expr
 from jaxshrink.emit.rules import Site, only_if, prints
 from jaxshrink.program import Atom, Built, Const, Data, Fill, Named, Style, Var
 
@@ -16,7 +16,8 @@ EVERYTHING = Expr(":")
 
 
 def span(start: int, stop: int, stride: int, size: int) -> Expr:
-    return Expr(f"{start or ''}:{stop if stop != size else ''}" + (f":{stride}" if stride != 1 else ""))
+    first, last = expr(start).text if start else "", expr(stop).text if stop != size else ""
+    return Expr(f"{first}:{last}" if stride == 1 else f"{first}:{last}:{expr(stride).text}")
 
 
 def trimmed(parts: list[Expr]) -> list[Expr]:
@@ -63,7 +64,7 @@ def _(at: Site, *operands: Expr, **sizes: Any) -> Expr:
 
 def _numbers(numbers: Built) -> Expr:
     values = [value for _, value in numbers.fields]
-    return imported(numbers.path)(*(values if any(values[3:]) else values[:3]))
+    return constructor(numbers.path)(*(values if any(values[3:]) else values[:3]))
 
 
 def _mode(mode: Named | None, default: str) -> Any:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from jaxshrink.emit.expr import Expr, call, dtype, expr, function_of, key_call, name
+from jaxshrink.emit.expr import Expr, call, dtype, expr, function_of, imported, key_call, name
 from jaxshrink.emit.rules import Site, only_if, prints
+from jaxshrink.program import Dtype
 
 
 def _for_each_key(at: Site, function: str, operands: list[Expr], *rest: Any) -> Expr:
@@ -65,6 +66,31 @@ def _(at: Site, key: Expr, data: Expr) -> Expr:
     for _ in max(shapes):
         mapped = call("jax.vmap", mapped, tuple(0 if shape else None for shape in shapes))
     return mapped(key, data)
+
+
+@prints("random_gamma", "random_poisson")
+def _(at: Site, key: Expr, rate: Expr, *, log_space: bool = False, dtype: Any = None) -> Expr:
+    """An array of keys has the leading axes of the other operand."""
+    only_if(at.operand.shape == at.result.shape[: len(at.operand.shape)])
+    function = "loggamma" if log_space else at.equation.primitive.removeprefix("random_")
+    sampler = name(f"jax.random.{function}")
+    bits = 64 if at.printer.program.context.x64 else 32
+    options = {} if at.result.dtype in (f"float{bits}", f"int{bits}") else {"dtype": Dtype(at.result.dtype)}
+    if not at.operand.shape:
+        return sampler(key, rate, **options)
+    if options:
+        sampler = function_of(["key", "rate"], sampler(Expr("key"), Expr("rate"), **options))
+    for _ in at.operand.shape:
+        sampler = call("jax.vmap", sampler)
+    return sampler(key, rate)
+
+
+@prints("threefry2x32")
+def _(at: Site, *operands: Expr) -> Expr:
+    """The function takes one key, and the two halves of the counter as one array."""
+    shapes = [atom.type.shape for atom in at.equation.operands]
+    only_if(shapes == [(), (), at.result.shape, at.result.shape])
+    return imported("jax.extend.random:threefry_2x32")(operands[:2], call("jnp.stack", list(operands[2:])))
 
 
 @prints("iota_2x32_shape")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jaxshrink.emit import sparse  # noqa: F401  (it adds its rules to the table)
 from jaxshrink.emit.expr import LAMBDA, Expr, call, starred
 from jaxshrink.emit.rules import Site, Unpacked, prints
 

@@ -38,7 +38,7 @@ class Meshes:
             count = math.prod(axis.size for axis in axes)
             devices = call("jax.devices")
             if not (context.forces_devices and count == self._program.devices):
-                devices = devices[Expr(f":{count}")]
+                devices = devices[Expr(f":{count:d}")]
             if len(axes) > 1:
                 devices = call("np.reshape", devices, tuple(axis.size for axis in axes))
             kinds = tuple(name("AxisType.Explicit" if axis.explicit else "AxisType.Auto") for axis in axes)

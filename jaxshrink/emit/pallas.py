@@ -1,9 +1,9 @@
 """Rules for Pallas kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jaxshrink.emit.expr import Expr, call, dtype, expr, name, pack
+from jaxshrink.emit.expr import Expr, call, dictionary, dtype, expr, name, pack
 from jaxshrink.emit.refs import view
 from jaxshrink.emit.rules import Site, prints, shape_and_dtype
 from jaxshrink.program import ZEROS, Atom, Block, Const, Named, Var
@@ -28,12 +28,60 @@ def _(at: Site, x: Expr, shift: Expr, *, axis: int, **strides: int) -> Expr:
     return call("pltpu.roll", x, shift, axis, **strides)
 
 
+@prints("broadcast_to")
+def _(at: Site, x: Expr, *, shape: tuple[int, ...]) -> Expr:
+    return call("pl.broadcast_to", x, shape)
+
+
+@prints("bitcast")
+def _(at: Site, x: Expr, *, ty: Any, dim: int = -2) -> Expr:
+    options = {} if dim in (-2, len(at.operand.shape) - 2) else {"dim": dim}
+    return call("pltpu.bitcast", x, ty, **options)
+
+
+@prints("prng_seed", "prng_random_bits", "get_barrier_semaphore", "with_memory_space_constraint")
+def _(at: Site, *operands: Expr, **params: Any) -> Expr:
+    return call(f"pltpu.{at.equation.primitive}", *operands, **params)
+
+
+def _device(parts: Iterator[Expr], device_axes: Any = None, **kind: Named) -> dict[str, Any]:
+    """The keywords that name another device: by one number, by its place in the mesh, or by named axes."""
+    if device_axes is None:
+        return {}
+    if not device_axes:
+        return {"device_id": next(parts), **kind}
+    if device_axes[0] is None:
+        return {"device_id": tuple(parts), **kind}
+    return {"device_id": dictionary(zip(device_axes, parts)), **kind}
+
+
 @prints("dma_start", "dma_wait")
-def _(at: Site, *operands: Expr, views: Any, priority: int = 0, add: bool = False) -> Expr:
-    starts = iter(operands[len(views) :])
-    copy = call("pltpu.make_async_copy", *(view(ref, part, starts) for ref, part in zip(operands, views)))
-    options = {key: value for key, value in {"priority": priority, "add": add}.items() if value}
-    return copy.dot(at.equation.primitive.removeprefix("dma_"))(**options)
+def _(at: Site, *operands: Expr, views: Any, sent: bool = False, **params: Any) -> Expr:
+    options = {name: params.pop(name) for name in ("priority", "add") if name in params}
+    rest = iter(operands[len(views) :])
+    source, target, *semaphores = [view(ref, part, rest) for ref, part in zip(operands, views)]
+    if len(semaphores) == 1:
+        copy, wait = call("pltpu.make_async_copy", source, target, *semaphores), "wait"
+    else:
+        copy = call(
+            "pltpu.make_async_remote_copy", source, target, *semaphores[::-1], **_device(rest, **params)
+        )
+        wait = "wait_send" if sent else "wait_recv"
+    return copy.dot("start" if at.equation.primitive == "dma_start" else wait)(**options)
+
+
+@prints("semaphore_signal", "semaphore_wait", "semaphore_read")
+def _(
+    at: Site, ref: Expr, *operands: Expr, function: Named, views: Any, on_core: bool = False, **params: Any
+) -> Expr:
+    rest = iter(operands)
+    arguments = [view(ref, views[0], rest)]
+    if at.equation.primitive != "semaphore_read":
+        arguments.append(next(rest))
+    options = {"decrement": params.pop("decrement")} if "decrement" in params else {}
+    if on_core:
+        options["core_index"] = next(rest)
+    return expr(function)(*arguments, **_device(rest, **params), **options)
 
 
 @prints("run_scoped")
@@ -71,7 +119,7 @@ def _(at: Site, *operands: Expr, grid: Any, scalars: int, memory_spaces: Any, **
     if scalars or (scratch and at.release.version < (0, 4, 34)):
         options = {"grid_spec": call("pltpu.PrefetchScalarGridSpec", scalars, **options)}
     if aliases := params.get("input_output_aliases"):
-        options["input_output_aliases"] = Expr(str(dict(aliases)))
+        options["input_output_aliases"] = dictionary(aliases)
     options |= {key: params[key] for key in ("interpret", "compiler_params") if params.get(key)}
     results = pack([shape_and_dtype(var.type) for var in at.equation.results]) or ()
     return call("pl.pallas_call", function, results, **options)(*operands[computed:])

@@ -1,7 +1,7 @@
 """The table of printing rules, and the two forms that need no rule: by name, and exact."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -33,7 +33,10 @@ ALIASES = {
     "not": "bitwise_not",
     "add_any": "add",
     "regularized_incomplete_beta": "betainc",
+    "symmetric_update": "symmetric_product",
 }
+# Parameters that no primitive has.
+OF_THE_DIALECT = {"indexers", "views", "function", "platforms", "paired_by"}
 RESULT_SHARDINGS = ("sharding", "out_sharding", "dst_sharding")
 
 
@@ -93,7 +96,19 @@ class Site:
 
 
 Rule = Callable[..., Expr | Unpacked]
-_RULES: dict[str, list[tuple[Style, Rule, frozenset[str] | None]]] = {}
+
+
+class _Entry(NamedTuple):
+    style: Style
+    rule: Rule
+    takes: frozenset[str] | None = None  # None for any parameters
+    needs: frozenset[str] = frozenset()
+
+    def fits(self, names: Collection[str]) -> bool:
+        return self.needs.issubset(names) and (self.takes is None or self.takes.issuperset(names))
+
+
+_RULES: dict[str, list[_Entry]] = {}
 _EXACT_RULES: dict[str, Rule] = {}
 
 
@@ -106,10 +121,12 @@ def prints(*primitives: str, style: Style = Style.PLAIN) -> Callable[[Rule], Non
     def add(rule: Rule) -> None:
         parameters = inspect.signature(rule).parameters.values()
         takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters)
-        keywords = None if takes_all else frozenset(p.name for p in parameters if p.kind == p.KEYWORD_ONLY)
+        keywords = [parameter for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
+        takes = None if takes_all else frozenset(parameter.name for parameter in keywords)
+        needs = frozenset(parameter.name for parameter in keywords if parameter.default is parameter.empty)
         for primitive in primitives:
-            _RULES.setdefault(primitive, []).append((style, rule, keywords))
-            _RULES[primitive].sort(key=lambda entry: -entry[0].value)
+            _RULES.setdefault(primitive, []).append(_Entry(style, rule, takes, needs))
+            _RULES[primitive].sort(key=lambda entry: -entry.style.value)
 
     return add
 
@@ -134,12 +151,12 @@ def printed(at: Site, operands: list[Expr]) -> Expr | Unpacked:
     given = {name: _param(at, name, value, False) for name, value in at.equation.params.items()}
     params = {name: value for name, value in given.items() if value is not None}
     rules = _RULES.get(at.equation.primitive, [])
-    if not any(style == Style.PLAIN for style, *_ in rules):
-        rules = [*rules, (Style.PLAIN, _by_name, None)]
-    for style, rule, keywords in rules:
-        if at.wants(style) and (keywords is None or keywords.issuperset(params)):
+    if not any(entry.style == Style.PLAIN for entry in rules):
+        rules = [*rules, _Entry(Style.PLAIN, _by_name)]
+    for entry in rules:
+        if at.wants(entry.style) and entry.fits(params):
             try:
-                return rule(at, *operands, **params)
+                return entry.rule(at, *operands, **params)
             except NoPublicForm:
                 continue
     return _exact(at, *operands)
@@ -148,7 +165,7 @@ def printed(at: Site, operands: list[Expr]) -> Expr | Unpacked:
 def _can_be_bound(equation: Equation) -> bool:
     """Not if it holds what cannot be printed, or is one of the dialect's own making."""
     opaque = any(isinstance(part, Opaque) for part in parts_of(tuple(equation.params.values())))
-    return not opaque and not {"indexers", "views"} & equation.params.keys()
+    return not opaque and not OF_THE_DIALECT & equation.params.keys()
 
 
 def _param(at: Site, name: str, value: Any, exact: bool) -> Any:

@@ -2,16 +2,29 @@
 
 from typing import Any
 
-from jaxshrink.emit.expr import Expr, call, imported, joined, pack
+from jaxshrink.emit import placement  # noqa: F401  (it adds its rules to the table)
+from jaxshrink.emit.expr import Expr, call, constructor, imported, joined, pack
 from jaxshrink.emit.rules import Site, only_if, prints
-from jaxshrink.program import Sharding
+from jaxshrink.program import Built, Named, Sharding
 
 SUMS = {"psum": "psum", "psum2": "psum", "psum_invariant": "psum", "pmax": "pmax", "pmin": "pmin"}
+SUMS["unreduced_psum"] = "psum"
+SCATTERED_SUMS = {"reduce_scatter": "psum_scatter", "unreduced_reduce_scatter": "psum_scatter"}
+SCATTERED_SUMS["reduce_scatter_start"] = "psum_scatter_start"
+# What the result is along the mesh axes, as the argument `to` names it.
+CASTS = {"pvary": "varying", "preduced": "reduced", "vary_unreduced_cast_p": "unreduced"}
+CASTS |= {"reduced_vary_cast": "varying", "reduced_vary_cast_p": "varying"}
+GATHERS = {"all_gather": None, "all_gather_invariant": "invarying", "all_gather_reduced": "reduced"}
 
 
 @prints("sharding_constraint")
 def _(at: Site, x: Expr, *, sharding: Expr) -> Expr:
     return call("lax.with_sharding_constraint", x, sharding)
+
+
+@prints("sharding_constraint")
+def _(at: Site, x: Expr, *, sharding: Expr, layout: Built, paired_by: Named) -> Expr:
+    return call("lax.with_sharding_constraint", x, constructor(paired_by.path)(layout, sharding))
 
 
 @prints("reshard")
@@ -73,20 +86,38 @@ def _(at: Site, *operands: Expr, axes: Any, **groups: Any) -> Expr:
     return at.release.call(f"lax.{SUMS[at.equation.primitive]}", pack(operands), _axis(axes), **groups)
 
 
-@prints("pvary")
+@prints(*CASTS)
 def _(at: Site, *operands: Expr, axes: Any) -> Expr:
     if at.release.has("lax.pcast"):
-        return call("lax.pcast", pack(operands), _axis(axes), to="varying")
+        return call("lax.pcast", pack(operands), _axis(axes), to=CASTS[at.equation.primitive])
+    only_if(at.equation.primitive == "pvary")
     return at.release.call("lax.pvary", pack(operands), _axis(axes))
 
 
-@prints("all_gather", "reduce_scatter")
+@prints(*GATHERS)
+def _(at: Site, x: Expr, *, axis_name: Any, axis_size: int, all_gather_dimension: int, **params: Any) -> Expr:
+    function = f"lax.{at.equation.primitive}"
+    if not at.release.has(function):
+        function, params["to"] = "lax.all_gather", GATHERS[at.equation.primitive]
+    return at.release.call(function, x, _axis(axis_name), axis=all_gather_dimension, **params)
+
+
+@prints(*SCATTERED_SUMS)
 def _(at: Site, x: Expr, *, axis_name: Any, axis_size: int, **params: Any) -> Expr:
-    if at.equation.primitive == "reduce_scatter":
-        return at.release.call("lax.psum_scatter", x, _axis(axis_name), **params)
-    return at.release.call(
-        "lax.all_gather", x, _axis(axis_name), axis=params.pop("all_gather_dimension"), **params
-    )
+    function = f"lax.{SCATTERED_SUMS[at.equation.primitive]}"
+    only_if(at.release.has(function))
+    options = {name: value for name, value in params.items() if value}  # each is 0 or False by default
+    return call(function, x, _axis(axis_name), **options)
+
+
+@prints("reduce_scatter_done")
+def _(at: Site, future: Expr) -> Expr:
+    return future.dot("done")()
+
+
+@prints("pbroadcast_dynamic")
+def _(at: Site, x: Expr, source: Expr, *, axis_name: Any) -> Expr:
+    return at.release.call("lax.pbroadcast", x, _axis(axis_name), source)
 
 
 @prints("all_to_all")
@@ -95,7 +126,7 @@ def _(at: Site, x: Expr, *, axis_name: Any, tiled: bool = True, **params: Any) -
     return at.release.call("lax.all_to_all", x, _axis(axis_name), tiled=True, **params)
 
 
-@prints("ppermute", "pbroadcast", "axis_index", "ragged_all_to_all")
+@prints("ppermute", "psend", "precv", "pbroadcast", "axis_index", "ragged_all_to_all")
 def _(at: Site, *operands: Expr, axis_name: Any, **params: Any) -> Expr:
     only_if(len(at.equation.results) == 1)
     return at.release.call(f"lax.{at.equation.primitive}", *operands, axis_name=_axis(axis_name), **params)

@@ -14,6 +14,8 @@ def test_each_primitive_without_a_public_form_is_a_known_gap():
     env = {**os.environ, "PYTHONPATH": str(ROOT / "scripts")}
     done = subprocess.run([sys.executable, HERE / "gaps.py"], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    gaps, known = done.stdout.split(), (HERE / "known_gaps.txt").read_text().split()
-    assert "bcoo_dot_general" in gaps and "add" not in gaps
+    lines = (HERE / "known_gaps.txt").read_text().splitlines()
+    known = [name for line in lines if not line.startswith("#") for name in line.split()]
+    gaps = done.stdout.split()
+    assert "lt_to" in gaps and "add" not in gaps and "bcoo_dot_general" not in gaps
     assert [name for name in gaps if name not in known] == []

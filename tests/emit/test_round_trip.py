@@ -15,6 +15,7 @@ GROUPS = {
         "pallas_call",
     },
     "collectives meshes placed_and_donated explicit_axes": {"shard_map", "all_gather", "sharding_constraint"},
+    "masks_and_state pallas_between_devices pallas_views placement formats collective_casts": {"run_state"},
 }
 
 
@@ -23,4 +24,5 @@ def test_the_exact_form_gives_the_same_computation_and_the_public_form_the_same_
     rows = round_trips(sys.executable, "sweep_primitives", *groups.split())
     assert isinstance(rows, list), rows
     assert {row["name"]: row["differences"] for row in rows if row["differences"]} == {}
+    assert [name for row in rows for name in row["bound"]] == []
     assert GROUPS[groups] <= {name for row in rows if row["ran"] for name in row["primitives"]}

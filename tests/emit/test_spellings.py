@@ -4,15 +4,18 @@ import re
 from dataclasses import replace
 
 import jax
+import jax.extend.random
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from comparison import EVERYDAY, recordings, release
 from jax import lax
 from jax.experimental import pallas as pl
+from jax.experimental import sparse
 
-from jaxshrink.emit import LastLine, emit
-from jaxshrink.program import Style
+from jaxshrink.emit import LastLine, Unprintable, emit
+from jaxshrink.program import Built, Named, Style
+from jaxshrink.program.model import Home
 
 VECTOR, MATRIX = np.zeros(4, np.float32), np.zeros((4, 4), np.float32)
 
@@ -42,6 +45,11 @@ def pool(x):
         (lambda x: lax.sort(x, 0), "lax.sort(x, dimension=0)"),
         (lambda x: jax.grad(lambda y: pool(y).sum())(x), "jax.vjp(lambda image: lax.reduce_window(image,"),
         (lambda x: x.at[np.array([1, 2])].apply(lax.sin), "lax.scatter_apply("),
+        (lambda x: sparse.BCOO.fromdense(x, nse=3) @ x, "sparse.bcoo_dot_general(sparse.BCOO(("),
+        (lambda x: sparse.BCSR.fromdense(x, nse=3) @ x, "sparse.bcsr_dot_general(sparse.BCSR(("),
+        (lambda x: sparse.todense(sparse.CSR.fromdense(x, nse=3)), "shape=(4, 4)).todense()"),
+        (lambda x: jax.random.loggamma(jax.random.key(0), x), "jax.random.loggamma("),
+        (lambda x: jax.extend.random.threefry_2x32(np.uint32([1, 2]), x.view("uint32")), "threefry_2x32("),
     ],
 )
 def test_prints_the_everyday_spelling(function, spelling):
@@ -89,3 +97,25 @@ def test_an_export_for_another_platform_is_repeated_in_a_new_process(project):
     """)
     ran = project.shrink()
     assert (ran.result["route"], ran.result["primitives"]) == ("graph", ["schur"])
+
+
+@pytest.mark.parametrize(
+    ("params", "home"),
+    [
+        ({}, "os:system"),
+        ({}, "jax.lax:sin_p.bind(1) or jax.lax.sin_p"),
+        ({}, "jax; print(1):sin_p"),
+        ({"mode": Named("builtins:exec")}, "jax.lax:sin_p"),
+        ({"mode": Named("jax._src.config:os.system")}, "jax.lax:sin_p"),
+        ({"mode": Built("subprocess:Popen", (("", "true"),))}, "jax.lax:sin_p"),
+        ({"mode": Built("numpy:load", (("", "file"),))}, "jax.lax:sin_p"),
+    ],
+)
+def test_a_name_from_a_recording_never_becomes_other_code(params, home):
+    (recording,) = recordings(lambda: jax.jit(lax.sin).lower(VECTOR), lowers=False)
+    main = recording.program.main
+    main = replace(main, equations=(replace(main.equations[0], params=params),))
+    homes = {"sin": Home(home, False)}
+    program = replace(recording.program, main=main, homes=homes, exact=frozenset(homes))
+    with pytest.raises(Unprintable):
+        emit(program, release(), LastLine.CALL)

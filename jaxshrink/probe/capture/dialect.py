@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from .. import compat
-from ..compat import kinds
+from ..compat import attributes, kinds
 from .blocks import Visit, captures
+from .paths import first_present
 
+_COMPUTE_ON = "jax.experimental.compute_on:compute_on"
 # What is left of these after all transformations is a call of one jaxpr.
-_CALLS = ["closed_call", "core_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call"]
+_CALLS = ["call", "closed_call", "core_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call"]
 _CALLS += ["custom_vjp_call_jaxpr", "custom_vmap_call", "custom_transpose_call", "custom_partitioning"]
 
 
@@ -26,9 +29,9 @@ def _(site: Visit) -> None:
     site.inline(site.params["callee"], site.operands[:first] + site.operands[rest:])
 
 
-@captures("call_hi_primitive")
+@captures("call_hi_primitive", "todense")
 def _(site: Visit) -> None:
-    """JAX expands most of these before it lowers, but not those inside a linear solve."""
+    """These hold Python objects, and only stand for other operations."""
     if jaxpr := compat.implementation(site.equation):
         site.inline(jaxpr, site.operands)
     else:
@@ -57,9 +60,23 @@ def _(site: Visit) -> None:
     site.add_as_it_is(computation=None)  # the Python function from which its jaxpr was traced
 
 
-@captures("name", "stage")
+@captures("name", "stage", "reuse_key")
 def _(site: Visit) -> None:
     site.results = site.operands
+
+
+@captures("tie")
+def _(site: Visit) -> None:
+    site.results = site.operands[1:]
+
+
+@captures("host_local_array_to_global_array", "global_array_to_host_local_array")
+def _(site: Visit) -> None:
+    """On one host, the two arrays are the same."""
+    if site.equation.invars[0].aval.shape == site.equation.outvars[0].aval.shape:
+        site.results = site.operands
+    else:
+        site.add_as_it_is()
 
 
 @captures("jit", "pjit")
@@ -71,7 +88,38 @@ def _(site: Visit) -> None:
     given = {"in_shardings": site.equation.invars, "out_shardings": site.equation.outvars}
     params = {name: shardings(name, atoms) for name, atoms in given.items()}
     params = {name: value for name, value in params.items() if any(value)}
-    site.add("jit", site.operands, [site.block(site.params["jaxpr"])], **params)
+    blocks = [site.block(site.params["jaxpr"])]
+    if (place := attributes.compute_type(site.equation)) and not params:
+        site.add("compute_on", site.operands, blocks, function=first_present(_COMPUTE_ON), compute_type=place)
+    else:
+        site.add("jit", site.operands, blocks, **params)
+
+
+@captures("compute_on")
+def _(site: Visit) -> None:
+    params = {name: site.params.get(name) or None for name in ("compute_type", "is_async")}
+    params["out_memory_spaces"] = site.params["out_memory_spaces"]
+    params["compiler_options"] = json.loads(site.params.get("compiler_options_json") or "null")
+    site.add(
+        "compute_on",
+        site.operands,
+        [site.block(site.params["jaxpr"])],
+        function=first_present(f"{_COMPUTE_ON}2", _COMPUTE_ON),
+        **{name: site.encoder.value(value) for name, value in params.items()},
+    )
+
+
+@captures("call_exported")
+def _(site: Visit) -> None:
+    """The block is the function that was exported, if it is known and its shapes are fixed."""
+    exported = site.params["exported"]
+    jaxpr = attributes.exported_jaxpr(exported)
+    is_fixed = all(isinstance(size, int) for aval in exported.in_avals for size in aval.shape)
+    if jaxpr is None or not is_fixed:
+        return site.add_as_it_is()
+    platforms = list(getattr(exported, "platforms", None) or exported.lowering_platforms)
+    others = None if platforms == [site.capture.platform] else platforms
+    site.add("call_exported", site.operands, [site.block(jaxpr)], platforms=others)
 
 
 @captures("remat2", "checkpoint")
@@ -143,19 +191,19 @@ def _(site: Visit) -> None:
 @captures("ffi_call")
 def _(site: Visit) -> None:
     params = site.params
-    attributes = dict(params.get("attributes", ()))
-    for name, value in attributes.items():
+    fields = {}
+    for name, value in dict(params.get("attributes", ())).items():
         value = getattr(value, "val", value)
         plain = site.encoder.value(value)
         if hasattr(value, "dtype") and not value.shape:  # the width of a scalar is part of the call
             plain = {"is": "built", "path": f"numpy:{value.dtype.name}", "fields": {"": plain}}
-        attributes[name] = plain
+        fields[name] = plain
     site.add(
         "ffi_call",
         site.operands,
         target_name=params["target_name"],
         has_side_effect=params.get("has_side_effect", False),
-        attributes={"is": "built", "path": "builtins:dict", "fields": attributes},
+        attributes={"is": "built", "path": "builtins:dict", "fields": fields},
         packages=[site.origin.package] if site.origin.package else [],
     )
 
@@ -170,6 +218,10 @@ def _(site: Visit) -> None:
     sharding = site.encoder.sharding(site.params["sharding"], len(site.equation.outvars[0].aval.shape))
     if sharding is None:
         site.results = site.operands
+    elif kinds.is_layout(layout := site.params.get("layout")):
+        pair = first_present("jax.experimental.layout:Format", "jax.experimental.layout:Layout")
+        layout = site.encoder.value(layout)
+        site.add("sharding_constraint", site.operands, sharding=sharding, layout=layout, paired_by=pair)
     else:
         site.add("sharding_constraint", site.operands, sharding=sharding)
 
@@ -203,16 +255,33 @@ def _(site: Visit) -> None:
 
     manual = params.get("newly_manual_axes", params.get("manual_axes"))
     manual = set(names) - set(params["auto"]) if manual is None else manual
+    in_specs = shardings("in")
+    closed = _closed_over(params["jaxpr"], in_specs, manual)
     site.add(
         "shard_map",
-        site.operands,
-        [site.block(params["jaxpr"])],
+        site.operands[closed:],
+        [site.block(params["jaxpr"], site.operands[:closed])],
         mesh=mesh,
         manual=encoder.axis(manual),
-        in_specs=shardings("in"),
+        in_specs=in_specs[closed:],
         out_specs=shardings("out"),
         check=bool(params.get("check_vma", params.get("check_rep"))),
     )
+
+
+def _closed_over(body: Any, in_specs: list[Any], manual: Any) -> int:
+    """How many of a shard_map's first operands its function has closed over, where that changes their type.
+
+    The type of an argument is on a mesh whose axes are manual. A closed-over array keeps the outer mesh.
+    """
+    count = 0
+    for var, sharding in zip(compat.opened(body)[0].invars, in_specs):
+        mesh = getattr(getattr(var.aval, "sharding", None), "mesh", None)
+        outer = {*getattr(mesh, "explicit_axes", ()), *getattr(mesh, "auto_axes", ())}
+        if sharding["spec"] or not outer & set(manual):
+            break
+        count += 1
+    return count
 
 
 @captures("xla_pmap")

@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from .. import compat
-from ..compat import kinds
+from ..compat import attributes, kinds
 from .paths import path_of
 
 AXIS_NAMES = "xyzwvu"
@@ -160,6 +160,8 @@ class Encoder:
     def _compound(self, value: Any, rank: int) -> Any:
         if kinds.is_key_implementation(value):
             return self._named(value)
+        if kinds.is_layout(value):
+            return self._built(type(value), attributes.layout_fields(value))
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return self._built(type(value), dict(zip(value._fields, value)))
         if isinstance(value, (tuple, list, range)):

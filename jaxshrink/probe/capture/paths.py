@@ -29,6 +29,14 @@ def path_of(thing: Any) -> str | None:
     return _found[id(thing)][1]
 
 
+def first_present(*paths: str) -> dict[str, str]:
+    """As a parameter: the first of these names that the program has imported, or else the last."""
+    present = (
+        p for p in paths if p.split(":")[1] in getattr(sys.modules.get(p.split(":")[0]), "__dict__", ())
+    )
+    return {"is": "named", "path": next(present, paths[-1])}
+
+
 def _search(thing: Any, modules: list[str]) -> str | None:
     for module in modules:
         for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):

@@ -27,3 +27,15 @@ def is_reference_type(aval: Any) -> bool:
 
 def is_ordered_effect(effect: Any) -> bool:
     return "Ordered" in type(effect).__name__
+
+
+def is_layout(value: Any) -> bool:
+    return hasattr(value, "major_to_minor") and not isinstance(value, type)
+
+
+def is_bitcast(transform: Any) -> bool:
+    return type(transform).__name__ in ("BitcastTransform", "RefBitcaster")
+
+
+def is_reshape(transform: Any) -> bool:
+    return type(transform).__name__ in ("ReshapeTransform", "RefReshaper")
