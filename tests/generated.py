@@ -1,4 +1,6 @@
-"""Hypothesis strategies for JAX programs with nested control flow, as source text."""
+"""Hypothesis strategies for JAX programs with nested control flow, meshes or kernels, as source text."""
+
+import functools
 
 from hypothesis import strategies as st
 
@@ -81,3 +83,94 @@ def planted(draw):
         "how": draw(st.sampled_from(["reject", "crash"])),
     }
     return source(body, shape) + "jax.jit(model)(*arguments)\n", fault, marks
+
+
+# Each keeps the shape of x, which is one device's part, and has a multiple of four columns.
+COLLECTIVES = [
+    "lax.psum(x, ('p', 'q'))",
+    "jnp.add(*lax.pmax((x, y), 'p'))",
+    "lax.all_gather(x, 'q').sum(0)",
+    "jnp.tile(lax.psum_scatter(x, 'p', scatter_dimension=1, tiled=True), (1, 2))",
+    "lax.all_to_all(x, 'q', 1, 1, tiled=True)",
+    "lax.ppermute(x, 'p', [(0, 1), (1, 0)]) + lax.axis_index('q')",
+    "jax.pure_callback(lambda *both: both, (x, y), x, y)[1]",
+]
+SHARDED = """
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec as P
+
+kinds = (AxisType.{kind},) * 2
+mesh = Mesh(np.reshape(jax.devices()[:4], (2, 2)), ("p", "q"), axis_types=kinds)
+context = jax.set_mesh(mesh)
+rows = P(("p", "q"))
+
+def local(x, y):
+{body}
+    return x
+
+def model(x, y):
+    return jnp.tanh(jax.shard_map(local, in_specs=rows, out_specs=rows, check_vma=False)(x * 2, y)) + y
+
+numbers = np.random.RandomState(0).randn(2, 4 * {rows}, 4).astype("f")
+arguments = [jax.device_put(part, NamedSharding(mesh, rows)) for part in numbers]
+"""
+# Each is a statement of a kernel whose references are x, y, out and scratch.
+KERNEL_STEPS = [
+    "out[...] += x[...] * y[...]",
+    "out[0] = x[1] + pl.program_id(0)",
+    "out[pl.ds(pl.program_id(0) % 2, 1)] = y[:1]",
+    "scratch[...] = jnp.exp(x[...]); out[...] = scratch[...]",
+    "pl.when(pl.program_id(0) == 0)(lambda: out.__setitem__(..., y[...]))",
+    "out[...] = lax.fori_loop(0, 2, lambda i, total: total + x[i], y[...])",
+    "pltpu.store(out, x[...], mask=y[...] > 0)",
+]
+KERNEL = """
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+
+def kernel(x, y, out, scratch):
+    out[...] = jnp.sin(x[...])
+{body}
+
+def model(x, y):
+    rows = pl.BlockSpec({block}, lambda i: (i, 0))
+    scratch = [pltpu.VMEM({block}, x.dtype)]
+    options = dict(scratch_shapes=scratch, input_output_aliases={{0: 0}}, interpret=True)
+    return pl.pallas_call(kernel, x, grid=({steps},), in_specs=[rows, rows], out_specs=rows, **options)(x, y)
+
+arguments = np.random.RandomState(0).randn(2, {steps} * {block}[0], {block}[1]).astype("f")
+"""
+# What the strategies seldom or never make, and some pass needs. Each is a body for `source`.
+_RARE_BODIES = [
+    ["lax.switch(jnp.argmax(y[0]), [jnp.negative, jnp.sin, jnp.abs], x)"],
+    [functools.reduce(lambda inner, _: ("jax.jit({0})(x)", [inner]), range(8), "jnp.sin(x)")],
+    ["lax.while_loop(lambda x: x.sum() < 9, jnp.exp, x)"],
+    ["jnp.concatenate([x, y, jnp.ones((1, 2))]).astype(jnp.float16)"],
+    ["lax.dot(x, y.T, precision='highest')"],
+    ["lax.scan(lambda c, row: (c + row, c), x[0], y)[1]"],
+    ["jax.ffi.ffi_call('fused', x)(x, mode='fast')"],
+    ["jax.pure_callback(lambda *both: both, (x, y), x, y)[1] + x"],
+    ["(jnp.sin(x), jnp.cos(y), jnp.tile(x, (4, 1)))"],
+]
+RARITIES = [source(body, (3, 2)) for body in _RARE_BODIES]
+RARITIES.append("""
+def model(x, index):
+    return lax.scatter_add(x, index, x[1], lax.ScatterDimensionNumbers((0,), (0,), (0,)))
+
+arguments = np.ones((3, 2), "f"), np.ones(1, "i")
+jax.config.update("jax_enable_x64", True)
+""")
+
+
+@st.composite
+def sharded(draw, kind):
+    """The source of a program that maps collectives over a mesh whose axes are of this kind."""
+    body = draw(st.lists(st.sampled_from(COLLECTIVES), min_size=3, max_size=4, unique=True))
+    return SHARDED.format(kind=kind, body="\n".join(_lines(body, 1)), rows=draw(st.integers(1, 3)))
+
+
+@st.composite
+def kernels(draw):
+    """The source of a program that calls a Pallas kernel on a grid."""
+    body = draw(st.lists(st.sampled_from(KERNEL_STEPS), min_size=2, max_size=3, unique=True))
+    lines = "\n".join(f"    {line}" for line in body)
+    return KERNEL.format(body=lines, block=draw(shapes), steps=draw(st.integers(2, 3)))

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from jaxshrink.graph.nests import dimensions_of
+from jaxshrink.graph.relations import SCATTERS
 from jaxshrink.graph.surgery import edited, with_params, without
-from jaxshrink.program import Atom, Equation, Program, Sharding
+from jaxshrink.program import Atom, Built, Equation, Program, Sharding
 from jaxshrink.program.edits import repair, retype
 from jaxshrink.search import in_chunks
 
@@ -23,6 +24,7 @@ ITEMS: tuple[str, ...] = (
     "reps",
 )
 ITEMS += ("window_dimensions", "window_strides", "padding", "base_dilation", "window_dilation")
+SPARSE = ("bcoo_", "bcsr_", "coo_", "csr_")
 
 
 class Needed(Exception):
@@ -63,6 +65,10 @@ def _dimension_numbers(equation: Equation, gone: list[Collection[int]]) -> Any:
     numbers = equation.params["dimension_numbers"]
     if equation.primitive == "dot_general":
         return tuple(tuple(map(_renumbered, pair, gone)) for pair in numbers)
+    if equation.primitive in ("bcoo_dot_general", "bcsr_dot_general"):  # only the dense operand has lost axes
+        return tuple((left, _all_renumbered(right, gone[-2])) for left, right in numbers)
+    if equation.primitive not in ("gather", *SCATTERS):
+        raise Needed
     # In both gathers and scatters, the third array is the one with the windows.
     owners, steps = [gone[2], gone[0], gone[0], gone[0], gone[1]], [_renumbered] * 5
     steps[2] = _all_renumbered
@@ -78,11 +84,17 @@ def _without_axes(equation: Equation, gone_of: Gone) -> Equation:
         return equation
     if name == "conv_general_dilated":
         return with_params(equation, **_convolution(equation, gone))
+    if name.startswith(SPARSE) and (not name.endswith("_dot_general") or any(gone[:-2])):
+        raise Needed
+    if "." in name:  # what the parameters of another package's primitive mean is not known
+        return equation
     first, last, count = gone[0], gone[-1], len(equation.operands)
     for key, value in equation.params.items():
         if value is None:
             continue
-        if key in NUMBERS:
+        if name in ("argmax", "argmin") and key == "axes":
+            params[key] = _all_renumbered(value, first)
+        elif key in NUMBERS:
             params[key] = _renumbered(value, first)
         elif key in NUMBER and isinstance(value, int) and value >= 0:
             (params[key],) = _all_renumbered([value], last if name == "stack" else first)
@@ -99,7 +111,11 @@ def _without_axes(equation: Equation, gone_of: Gone) -> Equation:
         elif key == "dimension_numbers":
             params[key] = _dimension_numbers(equation, gone)
         elif key == "indexers":
+            if any(isinstance(indexer, Built) for indexer in value):
+                raise Needed
             params[key] = tuple(without(indexer, first) for indexer in value)
+        elif key == "layout" and isinstance(value, Built):
+            params[key] = value.having(**{"": _renumbered(value[""], first)})
         elif key == "block_shapes":
             params[key] = tuple(sizes and without(sizes, g) for sizes, g in zip(value, gone))
         elif key in ("in_specs", "in_shardings", "devices", "out_specs", "out_shardings"):

@@ -72,7 +72,14 @@ def _without_mesh_axis(program: Program, name: str) -> Program:
 
     def local(equation: Equation) -> list[Equation]:
         fewer = {key: others(equation.params[key]) for key in ("mesh", "manual") if key in equation.params}
+        for key in ("axes", "axis_name"):  # a collective that is left with no axis takes another one
+            if equation.params.get(key) == name:
+                fewer[key] = neighbours[0]
+            elif isinstance(names := equation.params.get(key), tuple) and name in names:
+                fewer[key] = others(names) or neighbours[:1]
         return [replace(equation, params={**equation.params, **fewer})]
+
+    neighbours = next(others(mesh) for mesh in program.meshes if name in mesh)
 
     return _with_shardings(
         edited(program, local), lambda s: Sharding(others(s.mesh), tuple(map(others, s.spec)), s.memory)

@@ -3,10 +3,16 @@
 import math
 from typing import Any
 
+from jaxshrink.graph import sparse  # noqa: F401  (it adds its rules to the table)
 from jaxshrink.graph.dimensions import Dimensions, Node, SizeOf
 from jaxshrink.graph.relations import RULES, Axes, by_position, inside, moved, relates, shape
 from jaxshrink.graph.surgery import without
-from jaxshrink.program import Equation, Program, Sharding
+from jaxshrink.program import Built, Equation, Program, Sharding
+
+CALLS = ("jit", "remat2", "compute_on", "call_exported", "xla_metadata_call")
+# Each operand of these has the type of one result.
+CARRYING = ("while", "custom_linear_solve", "run_state")
+GATHERS = ("all_gather", "all_gather_invariant", "all_gather_reduced")
 
 
 def dimensions_of(program: Program) -> Dimensions:
@@ -32,13 +38,13 @@ def mesh_axis(name: str) -> Node:
     return "mesh", name
 
 
-@relates("jit", "remat2", "cond", "while", "custom_linear_solve")
+@relates(*CALLS, "cond", *CARRYING)
 def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
     for index, block in enumerate(equation.blocks):
         outputs = () if (equation.primitive, index) == ("while", 0) else block.outputs
         for atom, axes in [*zip(block.inputs, operands), *zip(outputs, results)]:
             d.align(d.of(atom), axes)
-    for pair in zip(operands, results) if equation.primitive in ("while", "custom_linear_solve") else ():
+    for pair in zip(operands, results) if equation.primitive in CARRYING else ():
         d.align(*pair)
 
 
@@ -77,11 +83,66 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
             d.equal(mesh_axis(params["axis_name"]), outer[axis])
 
 
-@relates("all_gather", "reduce_scatter", "all_to_all", "ppermute")
+def _devices(d: Dimensions, equation: Equation) -> Axes:
+    """The sizes whose product is the number of devices that exchange values. Their numbers follow them."""
+    params = equation.params
+    given = params.get("axis_name", params.get("axes"))
+    axes = [mesh_axis(name) for name in (given if isinstance(given, tuple) else [given])]
+    axes = [axis for axis in axes if axis in d.original]
+    before, groups = math.prod(d.original[axis] for axis in axes), params.get("axis_index_groups")
+    group = axes
+    if groups:
+        total = d.size((equation.id, "devices"), before)
+        group = [d.size((equation.id, "group"), len(groups[0]))]
+        d.product(total, axes)
+        d.product(total, [d.size((equation.id, "groups"), len(groups)), *group])
+
+    def renumbered(size: SizeOf) -> dict[str, Any]:
+        count, members = math.prod(map(size, axes)), math.prod(map(size, group))
+        if (count, members) == (before, math.prod(d.original[node] for node in group)):
+            return {}
+        changes = {
+            "axis_size": members,
+            "perm": tuple((i, (i + 1) % count) for i in range(count)),
+            "source": min(params.get("source") or 0, count - 1),
+            "axis_index_groups": tuple(tuple(range(i, i + members)) for i in range(0, count, members)),
+        }
+        return {name: value for name, value in changes.items() if params.get(name) is not None}
+
+    d.follow(equation, renumbered)
+    return group
+
+
+@relates("psum", "psum2", "psum_invariant", "pmax", "pmin", "pbroadcast", "ppermute")
+def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
+    _devices(d, equation)
+    summed = [axis for axis in equation.params.get("axes", ()) if isinstance(axis, int)]
+    for operand, result in zip(operands, results):
+        d.align(without(operand, summed), result)
+
+
+@relates("ragged_all_to_all")
+def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
+    """The offsets and sizes have some entries for each device."""
+    sent, received, *tables = operands
+    devices = _devices(d, equation)
+    d.align(received, results[0])
+    d.align(sent[1:], received[1:])
+    for table in tables:
+        d.align(tables[0], table)
+    each = d.original[tables[0][0]] // math.prod(d.original[node] for node in devices)
+    d.product(tables[0][0], [d.size((equation.id, "entries"), each), *devices])
+
+
+@relates("debug_callback", "debug_print", "pure_callback", "io_callback")
+def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
+    """A callback's stand-in takes and gives any shapes."""
+
+
+@relates(*GATHERS, "reduce_scatter", "unreduced_reduce_scatter", "all_to_all")
 def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
     params, (old, *_), (new, *_) = equation.params, operands, results
-    given = params["axis_name"] if isinstance(params["axis_name"], tuple) else [params["axis_name"]]
-    names = [mesh_axis(name) for name in given if mesh_axis(name) in d.original]
+    names = _devices(d, equation)
     grows = params.get("all_gather_dimension", params.get("concat_axis"))
     shrinks = params.get("scatter_dimension", params.get("split_axis"))
     if len(old) > len(new):
@@ -93,21 +154,22 @@ def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axe
     for axis, whole, part in ((grows, new, old), (shrinks, old, new)):
         if axis is not None and grows != shrinks:
             d.product(whole[axis], [part[axis], *names] if len(old) == len(new) else names)
-
-    def ring(size: SizeOf) -> dict[str, Any]:
-        count = math.prod(map(size, names))
-        same = count == math.prod(d.original[name] for name in names)
-        return {} if same else {"perm": tuple((i, (i + 1) % count) for i in range(count))}
-
-    if equation.primitive == "ppermute":
-        d.follow(equation, ring)
+        elif axis is not None:  # the axis is cut into a part for each device, and joined again
+            share = d.original[old[axis]] // math.prod(d.original[name] for name in names)
+            d.product(old[axis], [d.size((equation.id, "share"), share), *names])
 
 
 @relates("get", "swap", "addupdate")
 def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
     ref, values = operands[0], results if equation.primitive == "get" else [*results, operands[1]]
-    if len(indexers := equation.params.get("indexers", [(), ()])) > 1:
+    indexers = equation.params.get("indexers")
+    if indexers is None or len(indexers) > 1 or any(isinstance(indexer, Built) for indexer in indexers):
         return by_position(d, equation, operands, results)
+    if "masked_by" in equation.params:  # the mask, and what a load gives where it is false
+        values = [
+            *values,
+            *(axes for axes in operands[-2:] if axes is not ref and len(axes) == len(values[0])),
+        ]
     indexer = indexers[0] if indexers else [None] * len(ref)
     kept = [axis for axis, index in enumerate(indexer) if index is None or index[1] is not None]
     for axes in values:

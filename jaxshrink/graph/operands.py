@@ -58,6 +58,8 @@ def with_defaults(program: Program, edit: tuple[Equation, dict[str, Any]]) -> Pr
 def defaults_of(program: Program) -> Iterator[tuple[Equation, dict[str, Any]]]:
     for equation in program.equations:
         params = equation.params
+        if "." in equation.primitive:  # what the parameters of another package's primitive mean is not known
+            continue
         for name in sorted(params.keys() & DEFAULTS.keys()):
             if params[name] not in (None, DEFAULTS[name]):
                 yield equation, {name: DEFAULTS[name]}

@@ -39,7 +39,7 @@ def _by_size(d: Dimensions, equation: Equation, operands: list[Axes], results: l
             d.equal(first.setdefault(d.original[node], node), node)
 
 
-relates(*MATRICES, "svd", "geqrf", "householder_product", "tridiagonal_solve", "ragged_all_to_all")(_by_size)
+relates(*MATRICES, "svd", "geqrf", "householder_product", "tridiagonal_solve")(_by_size)
 
 
 def shape(size: SizeOf, axes: Axes) -> tuple[int, ...]:
@@ -201,13 +201,15 @@ def _padded(signs: tuple[int, ...]) -> Callable[..., int]:
     return lambda size, *amounts: size + sum(_signed(signs, amounts)[:2]) + amounts[2] * (size - 1)
 
 
-@relates("dot_general")
-def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
+def relate_product(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
     (left, right), (summed, batch) = operands, equation.params["dimension_numbers"]
     for pair in (summed, batch):
         d.align([left[axis] for axis in pair[0]], [right[axis] for axis in pair[1]])
     own = [*without(left, [*summed[0], *batch[0]]), *without(right, [*summed[1], *batch[1]])]
     d.align([*(left[axis] for axis in batch[0]), *own], results[0])
+
+
+relates("dot_general")(relate_product)
 
 
 @relates("fft")

@@ -8,6 +8,7 @@ import numpy as np
 from jaxshrink.graph.dimensions import Dimensions, Impossible, SizeOf
 from jaxshrink.graph.nests import dimensions_of, mesh_axis
 from jaxshrink.graph.relations import SCATTERS, moved
+from jaxshrink.graph.sparse import keeps_indices_in_bounds
 from jaxshrink.graph.surgery import changed
 from jaxshrink.program import Atom, Data, Equation, Fill, Program, Value
 from jaxshrink.program.edits import held_values, retype, with_values
@@ -28,6 +29,8 @@ def resized(program: Program, d: Dimensions, chosen: Sequence[int], from_end: bo
         axes = {name: replace(a, size=size(mesh_axis(name))) for name, a in program.context.axes.items()}
         shapes = {a: tuple(map(size, d.of(a))) for a in program.atoms}
         values = held_values(program)
+        if not keeps_indices_in_bounds(program, d, size, values):
+            return None
         cut = {atom: _end(value, shapes[atom]) for atom, value in values.items()} if from_end else {}
         cut |= dict(_indices(program, d, size, {**values, **cut}))
     except Impossible:

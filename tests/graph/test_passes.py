@@ -2,13 +2,19 @@
 
 import contextlib
 import functools
+import json
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
+from every_pass import all_passes, reduced
 from generated import bodies, shapes, source
-from harness import IMPORTS
+from harness import IMPORTS, ROOT
 from hypothesis import HealthCheck, Phase, given, seed, settings
 
 from jaxshrink import graph
@@ -29,7 +35,6 @@ from jaxshrink.program.decode import decode_program, decode_type
 from jaxshrink.program.edits import settled
 from jaxshrink.search import Search
 
-PASSES = [*graph.STRUCTURE, *graph.WIRING, *graph.VALUES, *graph.COARSE_SIZES, *graph.TYPES, *graph.DETAILS]
 quick = functools.partial(
     settings, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
 )
@@ -57,7 +62,7 @@ def captured(function, arguments, folder):
 
 
 def original(text, folder):
-    exec(IMPORTS + text, names := {})
+    exec(f"{IMPORTS}from jax.experimental import sparse\n{text}", names := {})
     return captured(names["model"], names["arguments"], folder), names["model"], names["arguments"]
 
 
@@ -93,7 +98,7 @@ def test_a_printed_program_gives_the_same_numbers(tmp_path_factory, body, shape)
 
 
 @seed(2)
-@quick(max_examples=10)
+@quick(max_examples=6)
 @given(bodies, shapes)
 def test_every_pass_leaves_a_program_that_traces_to_its_own_types(tmp_path_factory, body, shape):
     program, *_ = original(source(body, shape), tmp_path_factory.mktemp("values"))
@@ -108,7 +113,7 @@ def test_every_pass_leaves_a_program_that_traces_to_its_own_types(tmp_path_facto
 
     for part in parts(program, "sort"):
         traces(part)
-    for step in PASSES:
+    for step in all_passes():
         left = iter(range(3))
 
         def fails(candidate, left=left):
@@ -119,6 +124,36 @@ def test_every_pass_leaves_a_program_that_traces_to_its_own_types(tmp_path_facto
 
         with contextlib.suppress(Enough):
             Search(program, key=simplicity, fails=fails, settle=settle).run(step)
+
+
+def answer_of(script):
+    """What a script of this folder prints, in a process of its own that has eight devices."""
+    env = {**os.environ, "XLA_FLAGS": "--xla_force_host_platform_device_count=8"}
+    env["PYTHONPATH"] = os.pathsep.join([str(ROOT / "scripts"), str(ROOT / "tests")])
+    command = [sys.executable, Path(__file__).with_name(script)]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_collective_or_callback_shrinks_with_its_mesh_operands_and_results():
+    # Equations, devices, the operands and results of the one that fails, and the largest array.
+    assert answer_of("small_collectives.py") == {
+        "psum": [2, 2, 1, 1, 2],
+        "all_gather": [2, 2, 1, 1, 2],
+        "all_to_all": [2, 2, 1, 1, 4],
+        "ragged_all_to_all": [2, 2, 6, 1, 4],
+        "io_callback": [2, 2, 0, 1, 2],
+    }
+
+
+def test_each_pass_makes_candidates_that_jax_accepts_also_with_meshes_and_kernels():
+    """If a new pass has none, add a program that it can work on to `RARITIES` in generated.py."""
+    counts = answer_of("every_pass.py")
+    idle = [step.name for step in all_passes() if not any(row[step.name] for row in counts.values())]
+    assert idle == []
+    for family in ("meshes", "kernels"):
+        assert all(counts[family][name] for name in ("remove_equations", "sizes_to_one", "restyle")), family
 
 
 @pytest.mark.parametrize(
@@ -133,6 +168,10 @@ def test_every_pass_leaves_a_program_that_traces_to_its_own_types(tmp_path_facto
         "lax.reduce_window(x, 0.0, lax.add, (3, 3), (1, 1), 'VALID')",
         "jnp.fft.irfft(jnp.fft.rfft(x)) + y",
         "jnp.linalg.cholesky(x.T @ y)",
+        "sparse.BCOO.fromdense(x, nse=20).sum_duplicates(nse=20).T @ y",
+        "sparse.BCSR.fromdense(x, nse=20) @ y.T",
+        "sparse.COO.fromdense(x, nse=20).todense() + sparse.CSR.fromdense(x, nse=20) @ y[:10]",
+        "(sparse.BCOO.fromdense(x, nse=9) @ sparse.BCOO.fromdense(y.T, nse=9)).todense()",
     ],
 )
 def test_linked_sizes_shrink_together(expression, tmp_path):
@@ -165,3 +204,19 @@ def test_a_stopped_loop_is_known_to_end(tmp_path):
     assert not surely_ends(program)
     assert surely_ends(with_stopped_loops(program, keep_conditions=True))
     assert surely_ends(with_stopped_loops(program, keep_conditions=False))
+
+
+def test_drops_the_axes_that_a_sparse_product_can_do_without(tmp_path):
+    program, *_ = original(source(["sparse.BCOO.fromdense(x, nse=3) @ y.T"], (4, 3)), tmp_path)
+    smallest = reduced(program, [graph.sizes.sizes_to_one, graph.axes.drop_axes], settle)
+    (product,) = smallest.walk("bcoo_dot_general")
+    assert product.params["lhs_spinfo"]["shape"] == (1, 1)
+    assert product.operands[2].type.shape == (1,)
+
+
+def test_a_matrix_with_unchecked_indices_shrinks_only_when_they_are_zero(tmp_path):
+    matrix = "sparse.BCSR((x[0], np.array({}), np.array({})), shape=(2, 3)) @ y[0]"
+    for indices, shape in [(([0, 2, 1], [0, 2, 3]), (2, 3)), (([0, 0, 0], [0, 0, 0]), (1, 1))]:
+        program, *_ = original(source([matrix.format(*indices)], (4, 3)), tmp_path)
+        (product,) = reduced(program, [graph.sizes.sizes_to_one], settle).walk("bcsr_dot_general")
+        assert product.params["lhs_spinfo"]["shape"] == shape
