@@ -34,6 +34,9 @@ def shrink(
     private: bool = False,
     memory: float | None = None,
     resume: bool = False,
+    target: str | os.PathLike[str] | None = None,
+    nan: bool = False,
+    explain: bool = True,
 ) -> Result:
     """Shrink a failing program, write the repro to the folder `out`, and return the result.
 
@@ -61,5 +64,8 @@ def shrink(
         private=private,
         memory=memory,
         resume=resume,
+        target=None if target is None else os.fspath(target),
+        nan=nan,
+        explain=explain,
     )
     return pipeline.shrink(options, Progress())

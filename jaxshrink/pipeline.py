@@ -29,7 +29,7 @@ def shrink(options: Options, progress: Progress) -> Result:
         try:
             evidence = Evidence(session, subject)
             reduce(session, diagnose(evidence), checkpoints, outputs)
-            if checkpoints.confirmed:
+            if checkpoints.confirmed and options.explain:
                 for findings in explain(session, checkpoints.confirmed.repro):
                     outputs.explained(findings)
         except DidNotFail as error:

@@ -52,11 +52,16 @@ not fail, 4 no repro could be confirmed, 130 interrupted.
     "--reference", metavar="cpu|PATH", help="A platform or an interpreter where the program is right."
 )
 @click.option("--compare", is_flag=True, help="Look for a wrong result in a program that asserts nothing.")
+@click.option("--nan", is_flag=True, help="The failure is the first NaN that a computation returns.")
+@click.option(
+    "--target", metavar="NAME|PATH", help="Compile for an absent accelerator: h100, a100, rtx4090, tpu."
+)
 @click.option("--check", metavar="COMMAND", help="Gets a candidate's path, and exits with 0 if it fails.")
 @click.option("--private", is_flag=True, help="Keep your source and real values out of every output.")
 @click.option(
     "--memory", type=float, metavar="GB", help="Stop a program that uses more.  [default: 80% of RAM]"
 )
+@click.option("--explain/--no-explain", default=True, help="Look for the cause, once the repro is saved.")
 @click.option("--resume", is_flag=True, help="Go on from the repro in DIR.")
 @click.option("--stats", is_flag=True, help="Print checks, successes and seconds for each pass.")
 @click.option(

@@ -30,6 +30,7 @@ class Failure:
     error: str  # the exception's class or the signal
     message: str = ""
     origin: str = ""  # "module:function" that raised; a bare AssertionError has nothing else
+    rule: str = ""  # of a transformation, that was under way, such as "transpose of mul"
 
     @cached_property
     def fingerprint(self) -> str:
@@ -60,7 +61,9 @@ class Failure:
         if self.error in BACKEND_ERRORS:  # its Python frame is only where the result was waited for
             same_error = other.error in BACKEND_ERRORS
         else:
-            same_origin = self.origin == other.origin or not (self.origin and other.origin)
+            same_origin = (self.origin, self.rule) == (other.origin, other.rule) or not (
+                self.origin and other.origin
+            )
             same_error = self.error == other.error and same_origin
         return same_error and (self.phase == other.phase or None in (self.phase, other.phase))
 
@@ -74,11 +77,11 @@ class Failure:
         return re.search(pattern, f"{self.error}: {self.message}") is not None
 
 
-def raised(phase: Phase | None, error: str, message: str, origin: str = "") -> Failure:
+def raised(phase: Phase | None, error: str, message: str, origin: str = "", rule: str = "") -> Failure:
     """The failure that an exception of class `error` stands for."""
     kind = ERROR_KINDS[phase or "trace"]
     if error in BACKEND_ERRORS and OUT_OF_MEMORY.search(message):
         kind = "out-of-memory"
     elif error == "AssertionError" and kind == "trace-error" and not origin.startswith(("jax.", "jaxlib.")):
         kind = "assertion"
-    return Failure(kind, phase, error, message, origin)
+    return Failure(kind, phase, error, message, origin, rule)

@@ -97,9 +97,11 @@ class Machine:
         *,
         last_phase: Phase | None = None,
         hang_after: float | None = None,
+        control: str | None = None,
     ) -> Outcome:
         """Run a source in a worker. With `last_phase`, a function named `f` goes no further than that."""
-        return self._in_worker(Request("run", last_phase=last_phase), source, seconds, hang_after)
+        request = Request("run", last_phase=last_phase, options={"control": control})
+        return self._in_worker(request, source, seconds, hang_after)
 
     def ask(
         self, job: str, source: Source, seconds: float, hang_after: float | None = None, **options: Any

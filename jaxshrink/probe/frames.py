@@ -7,12 +7,14 @@ import os
 import sysconfig
 import traceback
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 _JAXSHRINK = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 _START = os.getcwd()
 _STDLIB = sysconfig.get_path("stdlib")
 MESSAGE_KEPT = 20_000
+_RULE_KINDS = {"JVPTrace": "jvp", "LinearizeTrace": "jvp", "BatchTrace": "batching"}
 
 
 @functools.cache
@@ -57,4 +59,24 @@ def describe(error: BaseException) -> dict[str, Any]:
         module = "__main__" if owner(code.co_filename) == "user" else stack[-1].f_globals.get("__name__")
         origin = f"{module}:{code.co_name}"
     message = "\n".join([str(error), *map(str, getattr(error, "__notes__", []))])
-    return {"error": type(error).__name__, "message": message[:MESSAGE_KEPT], "origin": origin}
+    described = {"error": type(error).__name__, "message": message[:MESSAGE_KEPT], "origin": origin}
+    return {**described, "rule": _rule_under_way(stack)}
+
+
+def _rule_under_way(stack: list[FrameType]) -> str:
+    """The innermost, as in "transpose of mul". Of a loop or a call, which may come and go, only its kind."""
+    for frame in reversed(stack):
+        names, code = frame.f_locals, frame.f_code
+        if owner(code.co_filename) != "internal":
+            continue
+        if code.co_name.startswith("backward_pass") and "eqn" in names:
+            kind, primitive = "transpose", names["eqn"].primitive
+        elif code.co_name == "process_primitive" and type(names.get("self")).__name__ in _RULE_KINDS:
+            kind, primitive = (
+                _RULE_KINDS[type(names["self"]).__name__],
+                names.get("primitive", names.get("p")),
+            )
+        else:
+            continue
+        return kind if getattr(primitive, "multiple_results", True) else f"{kind} of {primitive}"
+    return ""

@@ -47,6 +47,7 @@ class Observe(Message):
     every_call: bool = False  # wait for each call; otherwise only a computation's first is seen
     audit: bool = False  # check each call's results
     wanted: list[Any] = field(default_factory=list)  # [computation or None, call]: save these arguments
+    transformed_values: bool = False  # save the functions under `grad` and `vmap`, with their arguments
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Raised(Message):
     error: str
     message: str
     origin: str  # "module:function"
+    rule: str  # the rule of a transformation that was under way, if any
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,15 @@ class NanMade(Message):
 @dataclass(frozen=True)
 class NanMasked(Message):
     computation: int
+
+
+@dataclass(frozen=True)
+class TransformationSaved(Message):
+    """A transformation and the function under it, saved as computations. Each is another way to write it."""
+
+    computations: list[int]
+    why: str  # "raised", "check_grads", "nan" or "first call"
+    error: str = ""  # the class of what it raised
 
 
 @dataclass(frozen=True)

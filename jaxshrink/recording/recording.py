@@ -150,9 +150,9 @@ class Recording:
             return crashed(phase, -status, self.ending.output), step
         if error := self._fatal_error(end):
             step = Step(error.phase, error.computation, error.call)  # type: ignore[arg-type]
-            return raised(step.phase, error.error, error.message, error.origin), step
+            return raised(step.phase, error.error, error.message, error.origin, error.rule), step
         if end and end.error != "SystemExit":
-            return raised("trace", end.error, end.message, end.origin), None
+            return raised("trace", end.error, end.message, end.origin, end.rule), None
         return Failure("exit", phase, f"exit status {status}"), step
 
     def _fatal_error(self, end: ProgramFailed | None) -> StepFailed | None:

@@ -23,6 +23,7 @@ def report_markdown(result: Result, sentence: str, error: str) -> str:
         parts.append(
             f"<details>\n<summary>StableHLO</summary>\n\n{_fenced(scrubbed(stablehlo), 'mlir')}\n\n</details>"
         )
+    parts += _section("Controls", _controls(result))
     parts += _section("What matters", result.what_matters)
     parts += _section(
         "Where the operations came from", [_origin(p) for p in result.origins if p.library or p.backward]
@@ -57,6 +58,17 @@ def _about_the_repro(result: Result) -> str:
     if result.files:
         text += f" It needs {', '.join(f'`{name}`' for name in result.files)} beside it."
     return text
+
+
+def _controls(result: Result) -> list[str]:
+    """What shows that the repro is a correct program, and no plain misuse with the same message."""
+    if result.controls:
+        return [f"The original and the repro both pass {control}." for control in result.controls]
+    return (
+        ["None was found: nothing is known under which the original passes."]
+        if result.route == "source"
+        else []
+    )
 
 
 def _origin(place: Place) -> str:

@@ -72,6 +72,7 @@ class Result:
     input_digest: str = ""  # of the program and its arguments, for --resume
     minimal_already: bool = False  # the repro is the program as it was given
     private_names: list[str] = field(default_factory=list)  # the user's, which a repro from a jaxpr needs
+    controls: list[str] = field(default_factory=list)  # under which the program and the repro both pass
     stablehlo: str | None = None  # of the repro; only report.md has it
 
     @property

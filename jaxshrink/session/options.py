@@ -30,6 +30,9 @@ class Options:
     memory: float | None  # GB
     resume: bool
     verbose: bool = False
+    target: str | None = None
+    nan: bool = False
+    explain: bool = True
 
     @property
     def name(self) -> str:

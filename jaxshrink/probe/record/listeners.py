@@ -6,6 +6,7 @@ import os
 
 from ..compat import hooks
 from ..protocol import JoinedOtherHosts, Observe
+from . import transformations
 from .auditor import Auditor
 from .journal import Journal
 from .watcher import Watcher
@@ -18,8 +19,9 @@ def watch_jax(journal: Journal, machine: dict[str, str], how: Observe) -> None:
         journal.write(JoinedOtherHosts())
         os._exit(1)
 
-    listener = Auditor if how.audit else Watcher
-    hooks.install(listener(journal, machine, how.wanted))
+    watcher = (Auditor if how.audit else Watcher)(journal, machine, how.wanted)
+    hooks.install(watcher)
+    transformations.watch(watcher, how.transformed_values)
     hooks.before_joining_other_hosts(refuse)
     os.register_at_fork(after_in_child=hooks.stop_listening)
     if how.every_call:

@@ -27,7 +27,7 @@ class Watcher(hooks.Listener):
     def __init__(self, journal: Journal, machine: dict[str, str], wanted: list[list[Any]]) -> None:
         self.journal, self._wanted = journal, wanted
         self._marker = Marker(os.path.join(journal.folder, "step"))
-        self._settings = StartupSettings(machine)
+        self.settings = StartupSettings(machine)
         self._backend_noted = False
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
@@ -55,7 +55,7 @@ class Watcher(hooks.Listener):
         sys.setrecursionlimit(max(limit, RECURSION))
         try:
             plain = capture_computation(computation, Encoder(self.journal.folder, array_bytes))
-            text = json.dumps({**plain, **self._settings.changes()})
+            text = json.dumps({**plain, **self.settings.changes()})
         except Exception as error:  # a fault of ours must not become the program's
             log_fault("capturing a computation")
             text = json.dumps({"unreadable": f"{type(error).__name__}: {error}"})
