@@ -46,6 +46,7 @@ class Observe(Message):
     flags: list[str]  # the environment variables that belong to the program, and not to the machine
     every_call: bool = False  # wait for each call; otherwise only a computation's first is seen
     audit: bool = False  # check each call's results
+    nan: bool = False  # look for NaNs in each call's results
     wanted: list[Any] = field(default_factory=list)  # [computation or None, call]: save these arguments
     transformed_values: bool = False  # save the functions under `grad` and `vmap`, with their arguments
 
@@ -103,6 +104,21 @@ class NanMade(Message):
     origin: list[Any]
     histories: list[Any]
     element: list[int]
+    call: int = 0  # of the computation that holds the operation, counted from 1
+    function: str = ""  # that computation's name
+    arguments: list[str] = field(default_factory=list)  # their names, such as "batch['x']", if JAX knows
+    # The operands' elements that gave the NaN, each with the keys "operand", "value", and the "argument"
+    # (a position, or None) and its "element" that it is, if it was only moved on its way from there.
+    culprits: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class NanUnexplained(Message):
+    """A call returned a NaN, and no operation was found that made it."""
+
+    function: str
+    call: int
+    why: str
 
 
 @dataclass(frozen=True)

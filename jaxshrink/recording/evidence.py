@@ -1,11 +1,19 @@
 """A recording of the failure, and the further runs of the program that a closer look takes."""
 
+import re
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from jaxshrink.failure import Failure
-from jaxshrink.probe.protocol import FileUsed, ModuleRun, NotAudited, ProgramFailed
+from jaxshrink.probe.protocol import (
+    FileUsed,
+    ModuleRun,
+    NanUnexplained,
+    NotAudited,
+    ProgramFailed,
+    WrongResult,
+)
 from jaxshrink.recording.recording import Recording
 from jaxshrink.recording.refusals import refuse_what_is_no_bug
 from jaxshrink.recording.subject import Subject
@@ -14,6 +22,8 @@ from jaxshrink.text import count_tokens, decoded
 
 # Without --attempts, a program that passes is tried this often, but only twice if that takes long.
 ATTEMPTS, ATTEMPT_SECONDS = 5, 30
+_NAN = re.compile(r"(?<![A-Za-z_/.])(?:nan|NaN|NAN)(?![A-Za-z_/])")
+NAN_ONLY_WHEN_COMPILED = Failure("nan", "run", "FloatingPointError", "a NaN that only compiled code gives")
 
 
 class DidNotFail(Exception):
@@ -26,6 +36,7 @@ class Evidence:
     def __init__(self, session: Session, subject: Subject) -> None:
         self.session, self.subject = session, subject
         self._first: Recording | None = None
+        self.seeks_a_nan = session.options.nan  # it is asked for, or the program has printed one
         self.recording, attempts = self._until_it_fails()
         if self.failure and self.failure.is_from_backend and not self.recording.step:
             self._find_the_step(attempts)
@@ -35,6 +46,8 @@ class Evidence:
     @property
     def failure(self) -> Failure | None:
         """With --check, the user's command has the only say."""
+        if self.seeks_a_nan and self.recording.events(WrongResult):
+            return NAN_ONLY_WHEN_COMPILED
         return None if self.session.options.check else self.recording.failure
 
     @cached_property
@@ -50,8 +63,8 @@ class Evidence:
     def audit(self) -> Recording:
         """A run in which each call's results were checked."""
         audit = self.recording
-        if not self.session.options.compare:
-            audit = self.again("to check the results of each computation", audit=True)
+        if not (self.session.options.compare or audit.shows_bad_numbers):
+            audit = self._audited()
         for event in audit.events(NotAudited):
             self.session.log.note(f"A computation's results were not checked, because {event.why}.")
         return audit
@@ -64,6 +77,15 @@ class Evidence:
         """Says that the program did not fail."""
         return _ran_to_the_end(self.session, self.recording, tried)
 
+    def _audited(self) -> Recording:
+        """Looking for a NaN alone takes a fraction of the time."""
+        failure = self.recording.failure
+        if failure and not failure.is_a_verdict and _NAN.search(failure.message) and not self.seeks_a_nan:
+            watched = self.again("to find the first NaN (--nan would save this run)", nan=True)
+            if watched.shows_bad_numbers:
+                return watched
+        return self.again("to check the results of each computation", audit=True)
+
     def _record(self, **watch: Any) -> Recording:
         recording = self.subject.record(self.session, self._first, **watch)
         if self._first is None:
@@ -75,21 +97,31 @@ class Evidence:
         """The first run that fails, and how many more it is worth making to see that again."""
         options, most = self.session.options, self.session.options.attempts or ATTEMPTS
         for attempt in range(1, most + 1):
-            recording = self._record(audit=options.compare)
+            recording = self._record(audit=options.compare, nan=options.nan)
             if attempt > 1:
                 self._refuse_what_repeating_caused(recording)
             if options.check or options.compare or _fails_as_asked(recording, options.match):
                 return recording, most if attempt == 1 else max(most, 5 * attempt)
+            if attempt == 1 and not (options.nan or options.match) and _NAN.search(recording.ending.output):
+                self.seeks_a_nan = True
+                recording = self.again("because it printed a NaN (--nan would save this run)", nan=True)
+            if self.seeks_a_nan and recording.shows_bad_numbers:
+                return recording, most
+            if self.seeks_a_nan and not options.attempts:
+                break
             if attempt > 1 and not options.attempts and self.session.clock.elapsed > ATTEMPT_SECONDS:
                 break
-        if recording.failure:
+        if recording.failure and options.match:
             how = "." if options.private else f": {recording.failure.summary[:200]}"
             raise DidNotFail(f"{options.name} fails, but not as --match says{how}")
         tried = f" in {attempt} attempts" if attempt > 1 else ""
-        raise DidNotFail(
-            f"{_ran_to_the_end(self.session, recording, tried)}\n"
-            "If it fails in another environment, pass that interpreter with --python."
-        )
+        advice = "If it fails in another environment, pass that interpreter with --python."
+        if self.seeks_a_nan:
+            advice = _why_no_nan(recording, options.private)
+        if recording.failure:  # only when it was run again
+            assert self._first is not None
+            recording = self._first
+        raise DidNotFail(f"{_ran_to_the_end(self.session, recording, tried)}\n{advice}")
 
     def _refuse_what_repeating_caused(self, later: Recording) -> None:
         """A program that uses up a file, a port or a name passes once. That is no flaky failure."""
@@ -119,6 +151,14 @@ def _fails_as_asked(recording: Recording, match: str | None) -> bool:
     if failure is None or not match:
         return failure is not None
     return failure.matches(match) or replace(failure, message=recording.ending.output).matches(match)
+
+
+def _why_no_nan(recording: Recording, private: bool) -> str:
+    if not (events := recording.events(NanUnexplained)):
+        return "No computation returned a NaN, but for any that a `where` masked."
+    if private:
+        return "A computation returned a NaN, but no operation was found that made it."
+    return f"Call {events[0].call} of {events[0].function} returned a NaN, but {events[0].why}."
 
 
 def _ran_to_the_end(session: Session, recording: Recording, tried: str) -> str:

@@ -26,6 +26,16 @@ class Unreadable(Exception):
 
 
 @dataclass(frozen=True)
+class Culprit:
+    """The element of an operand that gave a NaN. Of a gather, the index that is out of bounds."""
+
+    operand: int
+    value: Any
+    argument: int | None  # of the call, if the element is one of its own that was only moved about
+    element: tuple[int, ...]  # of that argument
+
+
+@dataclass(frozen=True)
 class Nan:
     """The equation that made a NaN, saved as a computation of its own."""
 
@@ -33,6 +43,10 @@ class Nan:
     origin: Origin
     histories: list[list[tuple[str, Origin]]]  # for each operand, the operations that made it
     element: tuple[int, ...]
+    call: int = 0  # of the computation that holds the equation, counted from 1
+    function: str = ""  # that computation's name
+    arguments: tuple[str, ...] = ()  # their names, such as "batch['x']", if JAX knows them
+    culprits: tuple[Culprit, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -114,7 +128,16 @@ class Recording:
             return None
         made = next(reversed(standing.values()))
         histories = [[(name, decode_origin(o)) for name, o in steps] for steps in made.histories]
-        return Nan(made.computation, decode_origin(made.origin), histories, tuple(made.element))
+        culprits = tuple(
+            Culprit(one["operand"], decode_param(one["value"]), one["argument"], tuple(one["element"]))
+            for one in made.culprits
+        )
+        call = made.call, made.function, tuple(made.arguments), culprits
+        return Nan(made.computation, decode_origin(made.origin), histories, tuple(made.element), *call)
+
+    @property
+    def shows_bad_numbers(self) -> bool:
+        return bool(self.nan or self.events(protocol.WrongResult))
 
     def has_arguments(self, computation: int) -> bool:
         return computation in self._arguments

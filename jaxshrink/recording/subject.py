@@ -65,7 +65,7 @@ class Subject:
         """Run the program once, on the standard input of the `earlier` run. `watch` is for `Observe`."""
         machine, host, hang_after = session.machine, session.machine.host, session.options.hang_after
         folder = Path(tempfile.mkdtemp(prefix="recording-", dir=machine.scratch))
-        watch["every_call"] = any([watch.get("every_call"), watch.get("audit"), hang_after])
+        watch["every_call"] = any([watch.get("every_call"), watch.get("audit"), watch.get("nan"), hang_after])
         how = Observe(
             str(folder), self.name, not self.script, str(self.home), [*self.args], [*host.flags], **watch
         )

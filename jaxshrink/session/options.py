@@ -51,7 +51,7 @@ class Options:
             re.compile(self.match or "")
         except re.error as error:
             raise UsageError(f"--match is no regular expression: {error}.") from None
-        if self.check and (self.match or self.hang_after or self.compare):
+        if self.check and (self.match or self.hang_after or self.compare or self.nan):
             raise UsageError(
-                "--check decides by itself what fails. Drop --match, --hang-after and --compare."
+                "--check decides by itself what fails. Drop --match, --hang-after, --compare and --nan."
             )

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from jaxshrink import graph
-from jaxshrink.bench import Bench, Stages, Start
+from jaxshrink.bench import Bench, Stages, Start, filled
 from jaxshrink.bench.places import place_of
 from jaxshrink.emit import LastLine
 from jaxshrink.failure import Failure
 from jaxshrink.graph.sizes import at_element
 from jaxshrink.graph.surgery import edited
-from jaxshrink.program import Program
+from jaxshrink.program import ZEROS, Program
 from jaxshrink.recording import Evidence, Nan
 from jaxshrink.report import Findings
 from jaxshrink.search import Pass, Search
@@ -19,6 +19,8 @@ HAS_A_NAN = Failure("nan", "trace", "AssertionError")
 
 
 def recognise(evidence: Evidence) -> Sighting | None:
+    if evidence.seeks_a_nan and evidence.recording.nan:
+        return HAS_A_NAN, evidence.recording
     if evidence.failure and doubts_its_numbers(evidence) and evidence.audit.nan:
         return HAS_A_NAN, evidence.audit
     return None
@@ -34,7 +36,12 @@ class NanBench(Bench):
 
     def start(self) -> Start:
         alone = self.read(self.recording, self.nan.computation)
-        return self.as_recorded(edited(alone, lambda equation: [replace(equation, origin=self.nan.origin)]))
+        alone = edited(alone, lambda equation: [replace(equation, origin=self.nan.origin)])
+        if self.nan.function:
+            self.session.log.say(f"The NaN is made in call {self.nan.call} of {self.nan.function}.")
+        if [equation.primitive for equation in alone.equations] == ["gather"]:
+            alone = filled(alone, ZEROS)  # only the index matters
+        return self.as_recorded(alone)
 
     def stages(self, start: Program) -> Stages:
         """The operands stay as they are where they may, since others could make a NaN for another reason."""

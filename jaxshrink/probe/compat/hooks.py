@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,27 @@ class Computation:
     options: dict[str, Any]  # the other arguments of the lowering: shardings, donation, platforms
     calls: int = 0
     compiler_options: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def function(self) -> str:
+        """Its name, without the `jit` around it."""
+        return re.sub(r"^(?:p?jit|pmap)(?:_(.*)|\((.*)\))$", r"\1\2", self.name)
+
+    @property
+    def argument_names(self) -> list[str]:
+        """The path of each argument in its pytree, or nothing if JAX does not know them all."""
+        info = getattr(getattr(self.jaxpr, "jaxpr", self.jaxpr), "debug_info", None)
+        names = list(getattr(info, "arg_names", None) or ())
+        return names if len(names) == len(self.jaxpr.in_avals) and all(names) else []
+
+    @functools.cached_property
+    def overwritten(self) -> list[int]:
+        """The positions of the arguments that are donated, or are mutable arrays."""
+        skip = self.options.get("num_const_args", 0)
+        donated = list(self.options["donated_args"])[skip:]
+        aliases = list(self.options.get("input_output_aliases") or ())[skip:]
+        positions = {i for i, flag in enumerate(donated) if flag}
+        return sorted(positions | {i for i, alias in enumerate(aliases) if alias is not None})
 
 
 class Listener:

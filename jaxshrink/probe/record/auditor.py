@@ -16,9 +16,9 @@ from .. import compat
 from ..compat.hooks import Computation
 from ..protocol import NanMade, NanMasked, NotAudited, WrongResult, log_fault
 from ..values.compare import disagreement
-from ..values.evaluate import bind_unsharded, typed
-from ..values.nans import FOREIGN, Maker, NanTracker, Tracked, healed, nans_in
-from ..values.rounding import is_float
+from ..values.evaluate import typed
+from ..values.nans import FOREIGN, Maker, NanTracker, Tracked, masks_nans, nans_in
+from .nan_makers import save_maker
 from .watcher import MOST_DATA, Watcher
 
 SECONDS = 120  # for evaluating one call
@@ -35,6 +35,7 @@ class Auditor(Watcher):
         self._makers: list[Maker] = []
         self._tracked: dict[int, Tracked] = {}  # by the id of a live array that has NaNs
         self._latest: int | None = None
+        self._saved: dict[int, NanMade] = {}
 
     def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
         avals = computation.jaxpr.in_avals
@@ -80,10 +81,10 @@ class Auditor(Watcher):
     def _follow_nans(
         self, computation: Computation, arguments: list[Any], known: list[Any], results: list[Any]
     ) -> None:
-        tracker = NanTracker(SECONDS, self._makers)
+        tracker, first_of_this_call = NanTracker(SECONDS, self._makers), len(self._makers)
         given = [
-            tracker.wrap(array) if old is None else Tracked(array, old.labels, old.history)
-            for array, old in zip(arguments, known)
+            new if old is None else Tracked(new.array, old.labels, old.history, new.addresses)
+            for new, old in zip(tracker.wrap_arguments(arguments), known)
         ]
         with np.errstate(all="ignore"):
             outputs = tracker.evaluate(computation.jaxpr, given)
@@ -95,24 +96,16 @@ class Auditor(Watcher):
                 weakref.finalize(result, self._tracked.pop, id(result), None)
         if earliest not in (FOREIGN, self._latest):
             self._latest = earliest
-            self._journal_maker(computation, self._makers[earliest], -1 - earliest)
+            if earliest not in self._saved:
+                own = arguments if earliest >= first_of_this_call else None
+                self._saved[earliest] = save_maker(
+                    self, self._makers[earliest], -1 - earliest, computation, own
+                )
+            self.journal.write(self._saved[earliest])
 
     def _note_masking(self, computation: Computation, known: list[Any], results: list[Any]) -> None:
-        """NaNs went in, and a `where` gave numbers in their place, so they are not what the program found."""
-        selects = any(compat.holds(equation, "select_n") for equation in computation.jaxpr.eqns)
-        if selects and any(is_float(result.dtype) for result in results):
+        """A masked NaN is not what the program found."""
+        if masks_nans(computation.jaxpr, results):
             self._latest = None
             for label in {int(tracked.labels.min()) for tracked in filter(None, known)}:
                 self.journal.write(NanMasked(-1 - label))
-
-    def _journal_maker(self, computation: Computation, maker: Maker, number: int) -> None:
-        """Save the one equation as a computation of its own, under a number that no other has."""
-        avals = [atom.aval for atom in maker.equation.invars]
-        operands = [healed(typed(operand, aval)) for operand, aval in zip(maker.operands, avals)]
-        jaxpr = jax.make_jaxpr(lambda *given: bind_unsharded(maker.equation, list(given)))(*operands)
-        plain = {"arg_shardings": None, "result_shardings": None, "donated_args": (), "num_const_args": 0}
-        alone = Computation(number, computation.name, jaxpr, {**computation.options, **plain})
-        self.save(alone, MOST_DATA)
-        self.save_arguments(alone, operands)
-        element = [int(i) for i in np.argwhere(maker.where)[0]]
-        self.journal.write(NanMade(number, list(maker.origin), maker.histories, element))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import resource
+import sys
 from typing import Any
 
 from .. import frames
@@ -22,6 +24,13 @@ class Journal:
     def write(self, event: Message) -> None:
         if os.getpid() == self._process:  # a forked child has no part in it
             os.write(self._file, event.line())
+
+    def end_program(self, status: int) -> None:
+        """What was sought is in the journal, so the rest of the program need not be waited for."""
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(status)
 
     def step_failed(self, error: BaseException, **step: Any) -> None:
         self._errors.append(error)

@@ -9,6 +9,7 @@ from ..protocol import JoinedOtherHosts, Observe
 from . import transformations
 from .auditor import Auditor
 from .journal import Journal
+from .nan_watcher import NanWatcher
 from .watcher import Watcher
 
 
@@ -19,7 +20,12 @@ def watch_jax(journal: Journal, machine: dict[str, str], how: Observe) -> None:
         journal.write(JoinedOtherHosts())
         os._exit(1)
 
-    watcher = (Auditor if how.audit else Watcher)(journal, machine, how.wanted)
+    kind: type[Watcher] = Watcher
+    if how.audit:
+        kind = Auditor
+    elif how.nan:
+        kind = NanWatcher
+    watcher = kind(journal, machine, how.wanted)
     hooks.install(watcher)
     transformations.watch(watcher, how.transformed_values)
     hooks.before_joining_other_hosts(refuse)
