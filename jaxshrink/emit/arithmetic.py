@@ -64,7 +64,7 @@ def _(at: Site, x: Expr) -> Expr:
 
 
 @prints("conj")
-def _(at: Site, x: Expr, *, input_dtype: Dtype | None = None) -> Expr:
+def _(at: Site, x: Expr, **_: Dtype) -> Expr:
     return call("lax.conj", x)
 
 

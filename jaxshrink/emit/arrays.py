@@ -1,6 +1,7 @@
 """Arrays as literals or one-line constructions. Only large recorded ones go to a file."""
 
 import io
+import math
 import zlib
 from typing import Any
 
@@ -95,7 +96,8 @@ def _number(scalar: Any, type: Type) -> Any:
         return complex(_number(scalar.real, part), _number(scalar.imag, part))
     if type.is_float:
         with np.errstate(over="ignore"):
-            return float(scalar.real if type.dtype == "float64" else str(np.float32(scalar.real)))
+            shortest = float(scalar.real if type.dtype == "float64" else str(np.float32(scalar.real)))
+        return math.copysign(shortest, scalar.real)  # the text of a NaN has no sign
     if type.dtype == "bool":
         return bool(scalar)
     return int(scalar.real) if np.isfinite(float(scalar.real)) else 0

@@ -3,6 +3,7 @@
 import ast
 import cmath
 import keyword
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -214,6 +215,5 @@ def expr(value: Any) -> Expr:
 def _not_finite(number: complex) -> Expr:
     if isinstance(number, complex):
         return call("complex", number.real, number.imag)
-    if number != number:
-        return name("np.nan")
-    return name("np.inf") if number > 0 else unary("-", name("np.inf"))
+    magnitude = name("np.nan" if number != number else "np.inf")
+    return magnitude if math.copysign(1, number) > 0 else unary("-", magnitude)  # a sort sees a NaN's sign

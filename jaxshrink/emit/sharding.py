@@ -38,7 +38,12 @@ def _(at: Site, x: Expr, *, dst_sharding: Expr | None = None, **_: Any) -> Expr:
 
 @prints("device_put")
 def _(at: Site, *operands: Expr, devices: tuple[Any, ...]) -> Expr:
-    targets = [at.printer.param(device) for device in devices]
+    def target(device: Any) -> Any:
+        if isinstance(device, Built) and device["platform"]:
+            return call("jax.devices", device["platform"])[device["position"]]
+        return at.printer.param(device)
+
+    targets = list(map(target, devices))
     return call("jax.device_put", pack(operands), *([pack(targets)] if any(targets) else []))
 
 

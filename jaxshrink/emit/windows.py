@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxshrink.emit.arithmetic import REDUCTIONS, identity
 from jaxshrink.emit.expr import Expr, call, function_of, name, pack
-from jaxshrink.emit.rules import Site, prints
+from jaxshrink.emit.rules import Site, only_if, prints
 from jaxshrink.program import Named
 
 
@@ -31,6 +31,7 @@ def _pooled(at: Site, kind: str, x: Expr, params: dict[str, Any]) -> Expr:
 @prints("select_and_scatter_add", "select_and_gather_add")
 def _(at: Site, derivative: Expr, x: Expr, *, select_prim: Named, **params: Any) -> Expr:
     """Only differentiation makes these."""
+    only_if(at.result.is_float)
     kind = "max" if select_prim.last == "ge_p" else "min"
     pool = function_of(["image"], _pooled(at, kind, Expr("image"), params))
     if at.equation.primitive == "select_and_gather_add":

@@ -77,6 +77,15 @@ def _dimension_numbers(equation: Equation, gone: list[Collection[int]]) -> Any:
     return numbers.having(**{n: step(axes, g) for (n, axes), g, step in zip(numbers.fields, owners, steps)})
 
 
+def _fft_lengths(equation: Equation, gone: Collection[int]) -> tuple[int, ...]:
+    """One axis must stay: for real numbers the last one, which is transformed otherwise than the rest."""
+    lengths, rank = equation.params["fft_lengths"], len(equation.operands[0].type.shape)
+    left = without(lengths, [axis - rank + len(lengths) for axis in gone])
+    if not left or (rank - 1 in gone and equation.params["fft_type"].last.endswith("RFFT")):
+        raise Needed
+    return left
+
+
 def _without_axes(equation: Equation, gone_of: Gone) -> Equation:
     params, name = dict(equation.params), equation.primitive
     gone = [gone_of(atom) for atom in (*equation.operands, *equation.results)]
@@ -105,9 +114,7 @@ def _without_axes(equation: Equation, gone_of: Gone) -> Equation:
         elif key == "broadcast_dimensions":
             params[key] = _renumbered(value, last)
         elif key == "fft_lengths":
-            params[key] = without(
-                value, [g - len(equation.operands[0].type.shape) + len(value) for g in first]
-            )
+            params[key] = _fft_lengths(equation, first)
         elif key == "dimension_numbers":
             params[key] = _dimension_numbers(equation, gone)
         elif key == "indexers":

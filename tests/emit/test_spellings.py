@@ -49,6 +49,7 @@ def pool(x):
         (lambda x: sparse.BCSR.fromdense(x, nse=3) @ x, "sparse.bcsr_dot_general(sparse.BCSR(("),
         (lambda x: sparse.todense(sparse.CSR.fromdense(x, nse=3)), "shape=(4, 4)).todense()"),
         (lambda x: jax.random.loggamma(jax.random.key(0), x), "jax.random.loggamma("),
+        (lambda x: jax.device_put(x, jax.devices()[0]), 'jax.device_put(x, jax.devices("cpu")[0])'),
         (lambda x: jax.extend.random.threefry_2x32(np.uint32([1, 2]), x.view("uint32")), "threefry_2x32("),
     ],
 )
@@ -119,3 +120,7 @@ def test_a_name_from_a_recording_never_becomes_other_code(params, home):
     program = replace(recording.program, main=main, homes=homes, exact=frozenset(homes))
     with pytest.raises(Unprintable):
         emit(program, release(), LastLine.CALL)
+
+
+def test_a_constant_keeps_the_sign_of_its_nans():
+    assert "[np.nan, -np.nan, 1.0, 0.0]" in printed(lambda x: x + np.float32([np.nan, -np.nan, 1, 0]), VECTOR)

@@ -220,3 +220,12 @@ def test_a_matrix_with_unchecked_indices_shrinks_only_when_they_are_zero(tmp_pat
         program, *_ = original(source([matrix.format(*indices)], (4, 3)), tmp_path)
         (product,) = reduced(program, [graph.sizes.sizes_to_one], settle).walk("bcsr_dot_general")
         assert product.params["lhs_spinfo"]["shape"] == shape
+
+
+@pytest.mark.parametrize(
+    ("expression", "primitive"), [("jnp.argmax(x, 1)", "argmax"), ("jnp.fft.rfft(x)", "fft")]
+)
+def test_keeps_the_one_axis_that_an_operation_works_along(expression, primitive, tmp_path):
+    program, *_ = original(source([expression], (1, 1)), tmp_path)
+    (equation,) = reduced(program, [graph.axes.drop_axes], settle).walk(primitive)
+    assert equation.operands[0].type.shape == (1,)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
+import jax
+
 from .. import compat
 from ..compat import attributes, kinds
 from .blocks import Visit, captures
@@ -238,7 +240,12 @@ def _(site: Visit) -> None:
 def _(site: Visit) -> None:
     targets = site.params.get("devices") or [site.params.get("device")]
     ranks = [len(atom.aval.shape) for atom in site.equation.invars]
+    targets = [_place(target) if isinstance(target, jax.Device) else target for target in targets]
     site.add("device_put", site.operands, devices=list(map(site.encoder.value, targets, ranks)))
+
+
+def _place(device: Any) -> dict[str, Any]:
+    return {"platform": device.platform, "position": jax.devices(device.platform).index(device)}
 
 
 @captures("shard_map")
