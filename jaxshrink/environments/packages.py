@@ -28,6 +28,12 @@ def installed(python: Path) -> dict[str, tuple[str, list[str]]]:
     return {canonicalize_name(name): entry for name, entry in json.loads([*lines, "{}"][0]).items()}
 
 
+def python_version(python: Path) -> str:
+    """As in "3.12"."""
+    code = "import sys; print(); print(*sys.version_info[:2], sep='.')"
+    return run([python, "-S", "-c", code], cwd=python.parent, seconds=LIST_SECONDS).output.split()[-1]
+
+
 def pins_of(python: Path, modules: Iterable[str]) -> tuple[str, ...]:
     """Requirements for the distributions that provide these top-level modules."""
     wanted = set(modules)

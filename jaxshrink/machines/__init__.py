@@ -1,11 +1,22 @@
 """Where candidates run. A new kind of machine is a subclass of `Machine`, and a row in `session/start.py`."""
 
+from jaxshrink.machines.cards import CARDS
 from jaxshrink.machines.command import CHECK, CommandMachine
 from jaxshrink.machines.host import DEVICE_HELD, Host, Step, device_is_held, read_step
 from jaxshrink.machines.machine import Isolation, Machine
 from jaxshrink.machines.source import Outcome, Source
+from jaxshrink.machines.target import (
+    DOWNLOAD_MEGABYTES,
+    NEEDS_THE_DEVICE,
+    OLDEST_TARGET_JAX,
+    Target,
+    find_target,
+    without_device_packages,
+)
+from jaxshrink.machines.target_machine import LAUNCHER, TargetMachine
 
 __all__ = [
-    "CHECK", "DEVICE_HELD", "CommandMachine", "Host", "Isolation", "Machine", "Outcome", "Source", "Step",
-    "device_is_held", "read_step",
+    "CARDS", "CHECK", "DEVICE_HELD", "DOWNLOAD_MEGABYTES", "LAUNCHER", "NEEDS_THE_DEVICE",
+    "OLDEST_TARGET_JAX", "CommandMachine", "Host", "Isolation", "Machine", "Outcome", "Source", "Step",
+    "Target", "TargetMachine", "device_is_held", "find_target", "read_step", "without_device_packages",
 ]  # fmt: skip

@@ -15,9 +15,10 @@ from typing import Any
 
 from jaxshrink import processes
 from jaxshrink.errors import JaxshrinkError, UsageError
-from jaxshrink.failure import Phase, from_output
+from jaxshrink.failure import Failure, Phase, from_output
 from jaxshrink.machines.host import DEVICE_HELD, Host, device_is_held
 from jaxshrink.machines.source import Outcome, Source
+from jaxshrink.machines.target import Target
 from jaxshrink.machines.worker import Worker
 from jaxshrink.probe.protocol import Request
 
@@ -37,6 +38,7 @@ class Machine:
         self.host, self.scratch, self.tick = host, scratch, tick
         self.isolation = Isolation.WARM
         self.jobs = jobs
+        self.target: Target | None = None  # the absent accelerator that it compiles for
         self._exclusive = False
         self._narrowing = threading.Lock()
         self._numbers = itertools.count()
@@ -78,6 +80,13 @@ class Machine:
         if self._exclusive:
             with self._worker() as worker:
                 worker.retire()
+
+    def expect(self, failure: Failure, platform: str | None) -> None:
+        """Hear what the checks will look for. Raises if that failure is only a limit of this machine's."""
+
+    def unchecked(self) -> list[str]:
+        """Why this machine has let computations through without checking them."""
+        return []
 
     def describe(self) -> dict[str, Any]:
         """The versions and the public names of this machine's JAX."""
@@ -130,10 +139,13 @@ class Machine:
 
     def run_plainly(self, source: Source, seconds: float) -> Outcome:
         """Run `python repro.py` in a new process and a folder of its own."""
+        return self._run_file("repro.py", source, seconds)
+
+    def _run_file(self, name: str, source: Source, seconds: float) -> Outcome:
         alone = self._exclusive
         self.release_device()
         with self.folder_with(source) as path:
-            command: list[str | Path] = [self.host.python, path.name]
+            command: list[str | Path] = [self.host.python, name]
             ending = self.execute(command, path.parent, seconds)
         outcome = Outcome(None, ending.limit, ending.seconds, output=ending.output)
         if ending.limit or ending.status == -signal.SIGKILL:
@@ -141,7 +153,7 @@ class Machine:
         outcome = replace(outcome, failure=from_output(ending.status, ending.output))
         if self._refused(outcome):
             self._yield_device(alone)
-            return self.run_plainly(source, seconds)
+            return self._run_file(name, source, seconds)
         return outcome
 
     def execute(self, command: Sequence[str | Path], folder: Path, seconds: float) -> processes.Ending:

@@ -7,6 +7,7 @@ import sys
 
 # No user's module has this name, and loading by location adds nothing to the interpreter's path.
 PACKAGE = "_jaxshrink_probe"
+TARGET_VARIABLE = "JAXSHRINK_TARGET"  # describes an absent accelerator to compile for
 
 
 def main() -> None:
@@ -17,6 +18,8 @@ def main() -> None:
     )
     assert spec is not None
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    if target := os.environ.pop(TARGET_VARIABLE, None):
+        importlib.import_module(f"{PACKAGE}.target").install(target)
     message = importlib.import_module(f"{PACKAGE}.protocol").parse(sys.argv[2])
     importlib.import_module(f"{PACKAGE}.{sys.argv[1]}").main(message)
 

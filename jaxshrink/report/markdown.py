@@ -10,8 +10,11 @@ MESSAGE_LINES, LINE_LENGTH = 25, 400
 LONGEST_STABLEHLO = 20_000  # GitHub takes 65,536 characters for a whole issue
 
 
-def report_markdown(result: Result, sentence: str, error: str) -> str:
-    """`sentence` says how the repro fails, and `error` is what it printed when it was confirmed."""
+def report_markdown(result: Result, sentence: str, error: str, launcher: str = "") -> str:
+    """`sentence` says how the repro fails, and `error` is what it printed when it was confirmed.
+
+    `launcher` is the text of the file that runs it without the target.
+    """
     assert result.repro is not None
     stablehlo = result.stablehlo
     lines = [line[:LINE_LENGTH] for line in scrubbed(error).splitlines()[:MESSAGE_LINES]]
@@ -19,6 +22,8 @@ def report_markdown(result: Result, sentence: str, error: str) -> str:
     if result.rate:
         parts.append(f"It does not fail every time: about {result.rate:.0%} of runs do.")
     parts += ["#### Repro", _fenced(result.repro, "python"), _about_the_repro(result)]
+    if result.target:
+        parts += _without_hardware(result, launcher)
     if stablehlo and len(stablehlo) <= LONGEST_STABLEHLO:
         parts.append(
             f"<details>\n<summary>StableHLO</summary>\n\n{_fenced(scrubbed(stablehlo), 'mlir')}\n\n</details>"
@@ -58,6 +63,16 @@ def _about_the_repro(result: Result) -> str:
     if result.files:
         text += f" It needs {', '.join(f'`{name}`' for name in result.files)} beside it."
     return text
+
+
+def _without_hardware(result: Result, launcher: str) -> list[str]:
+    return [
+        f"No hardware was used. The repro was compiled for the {result.target} on a machine without one, "
+        "which shows nothing of autotuning, errors at run time or wrong results. "
+        f"To see the failure that way, save `{result.launcher}` beside `repro.py`, "
+        f"and run `uv run {result.launcher}`.",
+        f"<details>\n<summary>{result.launcher}</summary>\n\n{_fenced(launcher, 'python')}\n\n</details>",
+    ]
 
 
 def _controls(result: Result) -> list[str]:

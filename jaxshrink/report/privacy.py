@@ -15,7 +15,7 @@ from jaxshrink.report.result import Result
 SHAREABLE = [
     "status", "message", "folder", "repro", "kind", "route", "route_reason", "rate", "checks", "seconds",
     "out_of_time", "before", "after", "primitives", "real_values", "what_matters", "notes", "stats", "files",
-    "input_digest", "private_names", "controls", "stablehlo",
+    "input_digest", "private_names", "controls", "stablehlo", "target", "launcher",
 ]  # fmt: skip
 _IN_PACKAGE = re.compile(r"(?<![\w.])/[^\s\"']*?/(?:site|dist)-packages/")
 _PATH = re.compile(r"(?<![\w.:/])(?:/[^\s/\"':,()]+){2,}")

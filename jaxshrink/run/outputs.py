@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 
 from jaxshrink.failure import Failure
+from jaxshrink.machines import LAUNCHER
 from jaxshrink.report import (
     Environment,
     Findings,
@@ -24,6 +25,12 @@ ADVICE = (
     "If it passes on another JAX or on the CPU, add --reference, which lets far more be removed. "
     "If its message changes as code goes, name the part that matters with --match."
 )
+UNSEEN = {
+    "cuda": "With --target it is only compiled for the GPU. "
+    "Autotuning, errors at run time and wrong results need the device.",
+    "tpu": "With --target it is only lowered for the TPU. "
+    "Errors of the TPU's compiler, errors at run time and wrong results need the device.",
+}
 
 
 class Outputs:
@@ -37,10 +44,17 @@ class Outputs:
 
     def diagnosed(self, diagnosis: Diagnosis) -> None:
         evidence, failure = diagnosis.evidence, diagnosis.failure
+        self._session.machine.expect(failure, diagnosis.recording.platform)
         if "failure" not in self._findings and evidence.failure:
             self._session.log.say(f"It fails with {printable(evidence.failure.summary)[:500]}")
         self._findings |= {"failure": failure, "kind": failure.kind, "before": Size(tokens=evidence.tokens)}
         self._findings["environment"] = diagnosis.recording.environment
+        if target := self._session.machine.target:
+            environment = diagnosis.recording.environment
+            self._findings["environment"] = replace(
+                environment, platform=target.platform, device=target.device
+            )
+        self._note_what_was_not_checked()
 
     def declined(self, reason: str) -> None:
         if reason and reason not in self._reasons:
@@ -55,7 +69,14 @@ class Outputs:
 
     def not_reproduced(self, message: str) -> Result:
         self._findings["environment"] = self._session.environment
+        self._note_what_was_not_checked()
+        if target := self._session.machine.target:
+            message += f"\n{UNSEEN[target.platform]}"
         return self._save("not-reproduced", message)
+
+    def _note_what_was_not_checked(self) -> None:
+        for limit in self._session.machine.unchecked():
+            self._session.log.note(f"A computation was not checked, since that needs the device: {limit}")
 
     def finish(self) -> Result:
         options, clock, repro = self._session.options, self._session.clock, self._folder.path / "repro.py"
@@ -78,6 +99,8 @@ class Outputs:
             message += f"\nNothing could be removed, so that is the program as you gave it. {ADVICE}"
         elif result.route == "source" and result.after.tokens > (1 - LITTLE) * result.before.tokens:
             message += f"\nLittle could be removed. {ADVICE}"
+        if result.target:
+            message += f"\nNo hardware was used. `uv run {self._folder.path / LAUNCHER}` fails without any."
         if result.private_names:
             names = ", ".join(map(repr, result.private_names))
             message += f"\nBefore you paste it: the failure needs names that may be private: {names}."
@@ -96,7 +119,7 @@ class Outputs:
                 if outcome.failure
                 else ""
             )
-            report = report_markdown(result, repro.sentence, error)
+            report = report_markdown(result, repro.sentence, error, file.files.get(LAUNCHER, b"").decode())
             # A repro never comes before its data.
             files = {**file.files, "repro.py": file.text.encode(), "report.md": report.encode()}
         self._folder.save(result, files)
@@ -122,6 +145,7 @@ class Outputs:
         if self._confirmed is None:
             return {}
         repro, file, _ = self._confirmed
+        target = self._session.machine.target
         failure, after = repro.diagnosis.failure, repro.findings.get("after", Size())
         return {
             "failure": failure,
@@ -132,5 +156,7 @@ class Outputs:
             "rate": repro.diagnosis.oracle.rate,
             "after": replace(after, tokens=count_tokens(file.text)),
             "real_values": repro.real_values,
-            "files": list(file.files),
+            "files": list(repro.source.files),
+            "target": target.device if target else None,
+            "launcher": LAUNCHER if target else None,
         }

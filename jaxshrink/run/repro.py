@@ -6,7 +6,8 @@ from typing import NamedTuple
 from jaxshrink.bench import Bench
 from jaxshrink.emit import formatted
 from jaxshrink.environments import Header, write_header
-from jaxshrink.machines import Outcome, Source
+from jaxshrink.environments.pins import pins_for
+from jaxshrink.machines import LAUNCHER, Outcome, Source, without_device_packages
 from jaxshrink.program import Program
 from jaxshrink.report import Findings, Route, scrubbed
 from jaxshrink.symptoms import Diagnosis
@@ -29,13 +30,32 @@ class Repro:
     @property
     def file(self) -> Source:
         """The file that the user gets."""
-        environment = self.diagnosis.evidence.session.environment
-        pins = [f"{name}=={version}" for name, version in environment.packages.items()]
-        minor = ".".join(environment.python.split(".")[:2])
-        header = write_header(Header(f"=={minor}.*", tuple(dict.fromkeys([*pins, *self.requirements]))))
+        session = self.diagnosis.evidence.session
+        packages, target, files = session.environment.packages, session.machine.target, self.source.files
+        pins = pins_for(packages)
+        if target:
+            plain = without_device_packages(pins)
+            launcher = self._header(*plain, *target.requirements(packages["jaxlib"]))
+            files = {**files, LAUNCHER: (launcher + target.launcher_of("repro.py")).encode()}
+            if target.platform == "tpu":
+                pins = tuple(
+                    pin.replace("jax==", "jax[tpu]==") if pin.startswith("jax==") else pin for pin in plain
+                )
         text = self.source.text if self.verbatim else formatted(self.source.text)
         # Python takes "coding:" in a comment for the file's encoding only on the first two lines.
-        return replace(self.source, text=f"{header}# {self.sentence}\n{text}")
+        return replace(self.source, text=f"{self._header(*pins)}# {self.sentence}\n{text}", files=files)
+
+    def _header(self, *pins: str) -> str:
+        minor = ".".join(self.diagnosis.evidence.session.environment.python.split(".")[:2])
+        return write_header(Header(f"=={minor}.*", tuple(dict.fromkeys([*pins, *self.requirements]))))
+
+    @property
+    def _where(self) -> str:
+        """With a target, only lowering and compiling are the device's. The rest happens on the CPU."""
+        target, platform = self.diagnosis.evidence.session.machine.target, self.diagnosis.recording.platform
+        if target:
+            platform = target.device if self.diagnosis.failure.phase in ("lower", "compile") else None
+        return f" on {platform}" if platform else ""
 
     @property
     def sentence(self) -> str:
@@ -47,7 +67,7 @@ class Repro:
         if len(summary) > LONGEST_SUMMARY:
             summary = summary[: LONGEST_SUMMARY - 3] + "..."
         text = diagnosis.symptom.sentence.format(
-            where=f" on {diagnosis.recording.platform}" if diagnosis.recording.platform else "",
+            where=self._where,
             summary=summary,
             phase=failure.phase,
             options=diagnosis.evidence.session.options,

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,10 +12,23 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from packaging.version import Version
 
-from jaxshrink.environments import Header, choose_interpreter, has_all, read_header
+from jaxshrink.environments import Header, build, choose_interpreter, has_all, installed, read_header
+from jaxshrink.environments.packages import python_version
+from jaxshrink.errors import UsageError
 from jaxshrink.inputs import Script
-from jaxshrink.machines import CommandMachine, Host, Machine
+from jaxshrink.machines import (
+    DOWNLOAD_MEGABYTES,
+    OLDEST_TARGET_JAX,
+    CommandMachine,
+    Host,
+    Machine,
+    Target,
+    TargetMachine,
+    find_target,
+    without_device_packages,
+)
 from jaxshrink.probe.protocol import LOG_VARIABLE
 from jaxshrink.processes import scratch_folder
 from jaxshrink.session.clock import Clock
@@ -22,8 +36,11 @@ from jaxshrink.session.log import Log
 from jaxshrink.session.options import Options
 from jaxshrink.session.session import Session
 
-# The option that asks for a machine, and its class, which gets the option's value first.
-MACHINES: dict[str, Any] = {"check": CommandMachine}
+# The option that asks for a machine, and what makes it, which gets the option's value first.
+MACHINES: dict[str, Any] = {
+    "check": CommandMachine,
+    "target": lambda name, *rest: TargetMachine(find_target(name), *rest),
+}
 PLATFORMS = ("cpu", "gpu", "cuda", "rocm", "tpu")
 MEMORY_SHARE = 0.8  # of the machine's, for one program, unless --memory says otherwise
 RECURSION = 20_000  # the deepest program takes some twenty frames a level to print
@@ -34,6 +51,7 @@ def started(options: Options, script: Script | None, clock: Clock, log: Log) -> 
     with contextlib.ExitStack() as stack:
         stack.callback(sys.setrecursionlimit, sys.getrecursionlimit())
         sys.setrecursionlimit(max(RECURSION, sys.getrecursionlimit()))
+        target = _target(options)
         variables = dict(os.environ)
         if options.verbose:
             scratch = Path(tempfile.mkdtemp(prefix="jaxshrink-")).resolve()
@@ -45,6 +63,8 @@ def started(options: Options, script: Script | None, clock: Clock, log: Log) -> 
             scratch = stack.enter_context(scratch_folder())
         memory = options.memory * 1e9 if options.memory else MEMORY_SHARE * psutil.virtual_memory().total
         host = Host(_python(options, script, log), variables, memory)
+        if target:
+            host = _with_compiler(target, host, log)
         asked = (partial(kind, value) for name, kind in MACHINES.items() if (value := getattr(options, name)))
         machine = stack.enter_context(next(asked, Machine)(host, scratch, options.workers, clock.tick))
         machine.warm_up(1)
@@ -55,8 +75,40 @@ def started(options: Options, script: Script | None, clock: Clock, log: Log) -> 
         yield Session(options, clock, log, machine, reference)
 
 
+def _target(options: Options) -> Target | None:
+    if options.target is None:
+        return None
+    for name in ("check", "compare", "nan"):
+        if getattr(options, name):
+            raise UsageError(f"--target only compiles for the device, so it cannot be used with --{name}.")
+    return find_target(options.target)
+
+
+def _with_compiler(target: Target, host: Host, log: Log) -> Host:
+    """If the interpreter lacks the target's compiler, a cached environment with only that joins its path."""
+    versions = {name: version for name, (version, _) in installed(host.python).items()}
+    jaxlib = versions.get("jaxlib")
+    if jaxlib is None or Version(jaxlib) < Version(OLDEST_TARGET_JAX):
+        has = f"jaxlib {jaxlib}" if jaxlib else "no jaxlib"
+        raise UsageError(f"{host.python} has {has}. --target needs {OLDEST_TARGET_JAX} or later.")
+    requirements = target.requirements(jaxlib)
+    if not requirements or any(re.fullmatch(r"jax-cuda\d+-plugin", name) for name in versions):
+        return host
+    if sys.platform != "linux":
+        raise UsageError(f"--target {target.name} needs JAX's CUDA plugin, which exists only for Linux.")
+    size = f"Downloading JAX's CUDA plugin and ptxas (about {DOWNLOAD_MEGABYTES} MB) into jaxshrink's cache."
+    header = Header(f"=={python_version(host.python)}.*", requirements)
+    python = build(header, wheels_only=True, on_build=partial(log.say, size, shareable=True))
+    (packages,) = python.parents[1].glob("lib/python*/site-packages")
+    path = os.pathsep.join(filter(None, [host.environment.get("PYTHONPATH"), str(packages)]))
+    return replace(host, environment={**host.environment, "PYTHONPATH": path})
+
+
 def _python(options: Options, script: Script | None, log: Log) -> Path:
     header, wanted = read_header(script.text) if script else None, script.requirements if script else ()
+    if options.target:
+        header = header and replace(header, requirements=without_device_packages(header.requirements))
+        wanted = without_device_packages(wanted)
     building = partial(log.say, "Building the environment that the script asks for.", shareable=True)
     interpreter = choose_interpreter(options.python, header, on_build=building)
     if wanted and not (options.python or header or has_all(interpreter.path, wanted)):

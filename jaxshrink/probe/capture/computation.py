@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from .. import compat
+from ..compat.absent_device import is_lowering
 from ..compat.hooks import Computation
 from . import (
     dialect,  # noqa: F401  (the first two fill the table of rules)
@@ -64,7 +65,7 @@ class StartupSettings:
 
 def capture_computation(computation: Computation, encoder: Encoder) -> dict[str, Any]:
     options = computation.options
-    platforms = list(options["platforms"])
+    platforms = list(map(_canonical, options["platforms"]))
     capture = Capture(encoder, platforms[0])
     main = capture.block(computation.jaxpr, (), origins.here(), 0)
     skip = options.get("num_const_args", 0)
@@ -81,7 +82,7 @@ def capture_computation(computation: Computation, encoder: Encoder) -> dict[str,
         "donated": [bool(flag) for flag in options["donated_args"]][skip:],
         "platforms": platforms,
         "exported": exported,
-        "ahead_of_time": exported or platforms != [_platform(backend)],
+        "ahead_of_time": exported or (platforms != [_platform(backend)] and not is_lowering()),
     }
     if plain["ahead_of_time"]:
         plain["target"] = _absent_device()
@@ -154,4 +155,12 @@ def _absent_device() -> dict[str, Any]:
 def _platform(backend: Any) -> str | None:
     """The name under which JAX lowers for this backend: "cuda" for one that calls itself "gpu"."""
     name = getattr(backend, "platform", backend)
-    return name and compat.canonical_platform(name)
+    return name and _canonical(name)
+
+
+def _canonical(platform: str) -> str:
+    """Older releases, and an older pmap, lower for "gpu". JAX resolves that only if a GPU's backend runs."""
+    try:
+        return str(compat.canonical_platform(platform))
+    except RuntimeError:
+        return "cuda"

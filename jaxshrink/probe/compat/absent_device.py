@@ -1,0 +1,227 @@
+"""Run a JAX program on the CPU, and fail where the compiler of an absent accelerator would.
+
+Each computation is first lowered for the accelerator, and for a GPU also compiled by the real XLA.
+What passes is then run on the CPU, with Pallas kernels interpreted. N CPU devices stand for N others.
+"""
+
+# This text is also the body of the file that goes beside a repro, so it imports nothing of jaxshrink's.
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import re
+import runpy
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+# What the compiler says when it wants a device, or a library that only comes with one.
+NEEDS_A_DEVICE = re.compile(
+    r"DNN library initialization failed|dnn_support != nullptr|stream_exec(utor)? != nullptr|[Dd]eviceless"
+    r"|[Nn]o (FFI handler registered|registered implementation) for .*\b(cu|triton|mosaic)"
+    r"|cuDNN is not detected|cuInit|CUDA_ERROR_NO_DEVICE|cudaErrorInsufficientDriver|CUDA driver version"
+    r"|No visible GPU|lib(cu|nv|nccl)\w*\.so|libdevice not found|find a suitable version of ptxas"
+    r"|No PTX compilation provider"
+)
+PLATFORM_NAMES = {"cuda": ("cuda", "gpu"), "tpu": ("tpu",)}
+_thread = threading.local()
+
+
+class NeedsTheDevice(Exception):
+    """The program cannot go on without the accelerator. That is no failure of the program's."""
+
+
+class _Compiled(Exception):
+    """Stops JAX before it tries to load what it has compiled."""
+
+
+def is_lowering() -> bool:
+    """Whether this thread is lowering a computation for the absent device."""
+    return getattr(_thread, "lowering", False)
+
+
+def _warn(limit: str) -> None:
+    print(f"Without a device, a computation was not checked: {limit}", file=sys.stderr)
+
+
+class AbsentDevice:
+    """`config` is XLA's GpuTargetConfigProto as text. `skipped` hears why a computation was not checked."""
+
+    def __init__(self, platform: str, config: str = "", skipped: Callable[[str], None] = _warn) -> None:
+        self.platform, self.config, self.skipped = platform, config, skipped
+        self._gpus: dict[int, tuple[Any, ...]] = {}
+
+    def install(self) -> None:
+        """Patch JAX once it is imported, and no sooner: a script sets its variables first."""
+        for name in ("JAX_PLATFORMS", "JAX_PLATFORM_NAME"):
+            os.environ.pop(name, None)
+        os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # or the plugin wants the CUDA runtime
+        _after_import("jax", self._patch_jax)
+        _after_import("jax._src.pallas.pallas_call", _interpret_kernels_on_cpu)
+
+    def _patch_jax(self) -> None:
+        from jax._src import xla_bridge
+        from jax._src.interpreters import pxla
+
+        _wrap(xla_bridge, "backends", _start_only_the_cpu)
+        _wrap(xla_bridge, "_get_backend_uncached", self._get_backend)
+        _wrap(pxla, "lower_sharding_computation", self._lower)
+        if self.platform == "cuda":
+            _wrap(pxla, "_get_and_check_device_assignment", self._assign_gpus)
+            _wrap(pxla, "_cached_compilation", _compile_and_stop)
+
+    def _get_backend(self, real: Any, platform: Any = None) -> Any:
+        return real("cpu" if platform in (None, *PLATFORM_NAMES[self.platform]) else platform)
+
+    def _assign_gpus(self, real: Any, *args: Any, **kwargs: Any) -> Any:
+        backend, devices, *rest = real(*args, **kwargs)
+        if is_lowering() and devices:
+            devices = self._compile_only_gpus(len(devices))
+            backend = devices[0].client
+        return (backend, devices, *rest)
+
+    def _compile_only_gpus(self, count: int) -> tuple[Any, ...]:
+        import jax
+        from jax.experimental import topologies
+
+        config = self.config
+        if jax.__version_info__ < (0, 8):  # it lacks the field, and takes 9.0 for sm_90a by itself
+            config = re.sub(r"feature_extension: \w+", "", config)
+        if count not in self._gpus:
+            try:
+                topology = topologies.get_topology_desc(
+                    "", "cuda", target_config=config, topology=f"1x1x{count}"
+                )
+            except Exception as error:
+                raise NeedsTheDevice(f"XLA cannot set up its GPU compiler: {error}") from None
+            self._gpus[count] = tuple(topology.devices)
+        return self._gpus[count]
+
+    def _lower(self, real: Any, *args: Any, **kwargs: Any) -> Any:
+        """Lower for the device. The CPU gets its turn only when the device's compiler has had its own."""
+        import jax
+
+        asked = jax.config.jax_platforms or jax.config.values.get("jax_platform_name") or ""
+        if kwargs["lowering_platforms"] is not None or asked.startswith("cpu") or is_lowering():
+            return real(*args, **kwargs)
+
+        def on_cpu(step: Callable[[], Any]) -> Any:
+            try:
+                return step()
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"
+            raise NeedsTheDevice(f"the CPU cannot run a computation in the device's place ({cause})")
+
+        _thread.lowering = True
+        try:
+            lowered = real(
+                *args, **{**kwargs, "lowering_platforms": ("tpu",) if self.platform == "tpu" else None}
+            )
+        except Exception as error:
+            self._raise_unless_a_limit(error)
+            lowered = None
+        finally:
+            _thread.lowering = False
+        if lowered is None:
+            return on_cpu(lambda: real(*args, **kwargs))
+
+        def compile_for_both(compiler_options: Any = None, **more: Any) -> Any:
+            if self.platform == "cuda":
+                self._compile(lowered, compiler_options or {})
+            return on_cpu(lambda: real(*args, **kwargs).compile(compiler_options, **more))
+
+        lowered.compile = compile_for_both
+        return lowered
+
+    def _compile(self, lowered: Any, options: dict[str, Any]) -> None:
+        import jax
+
+        if jax.__version_info__ < (0, 10):  # autotuning times kernels, and these releases insist on it
+            options = {**options, "xla_gpu_autotune_level": 0}
+        _thread.compiling = True
+        try:
+            type(lowered).compile(lowered, options)
+        except _Compiled:
+            pass
+        except Exception as error:
+            self._raise_unless_a_limit(error)
+        finally:
+            _thread.compiling = False
+
+    def _raise_unless_a_limit(self, error: Exception) -> None:
+        lines = [line for line in str(error).splitlines() if NEEDS_A_DEVICE.search(line)]
+        if not lines or isinstance(error, NeedsTheDevice):
+            raise error
+        self.skipped(lines[0].strip()[:200])
+
+
+def _compile_and_stop(real: Any, *args: Any, **kwargs: Any) -> Any:
+    executable = real(*args, **kwargs)
+    if getattr(_thread, "compiling", False):
+        raise _Compiled
+    return executable
+
+
+def _start_only_the_cpu(real: Any) -> Any:
+    import jax
+    from jax._src import xla_bridge
+
+    if xla_bridge._backends:
+        return real()
+    asked = jax.config.jax_platforms
+    jax.config.update("jax_platforms", "cpu")
+    try:
+        return real()
+    finally:
+        jax.config.update("jax_platforms", asked)
+
+
+def _interpret_kernels_on_cpu() -> None:
+    from jax._src.interpreters import mlir
+
+    primitive = sys.modules["jax._src.pallas.pallas_call"].pallas_call_p
+    real = getattr(mlir._lowerings[primitive], "rule", mlir._lowerings[primitive])
+
+    def lower_kernel(context: Any, *operands: Any, **params: Any) -> Any:
+        if tuple(context.module_context.platforms) == ("cpu",):
+            params["interpret"] = params["interpret"] or True
+        return real(context, *operands, **params)
+
+    mlir.register_lowering(primitive, lower_kernel)
+
+
+def _wrap(module: Any, name: str, around: Callable[..., Any]) -> None:
+    setattr(module, name, functools.partial(around, getattr(module, name)))
+
+
+def _after_import(module_name: str, action: Callable[[], None]) -> None:
+    class Finder:
+        searching = False
+
+        def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+            if name != module_name or self.searching:
+                return None
+            self.searching = True
+            spec: Any = importlib.util.find_spec(name)
+            self.searching = False
+            if spec and spec.loader:
+                _wrap(spec.loader, "exec_module", execute_then_act)
+            return spec
+
+    def execute_then_act(execute: Any, module: Any) -> None:
+        execute(module)
+        action()
+
+    if module_name in sys.modules:
+        action()
+    else:
+        sys.meta_path.insert(0, Finder())
+
+
+def run_script(device: AbsentDevice, script: str, *arguments: str) -> None:
+    device.install()
+    sys.argv = [script, *arguments]
+    sys.path[0] = os.path.dirname(os.path.abspath(script))
+    runpy.run_path(script, run_name="__main__")
