@@ -81,7 +81,7 @@ class Machine:
             with self._worker() as worker:
                 worker.retire()
 
-    def expect(self, failure: Failure, platform: str | None) -> None:
+    def expect(self, failure: Failure, platform: str | None, private: bool) -> None:
         """Hear what the checks will look for. Raises if that failure is only a limit of this machine's."""
 
     def unchecked(self) -> list[str]:

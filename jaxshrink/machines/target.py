@@ -18,6 +18,21 @@ NVCC = "nvidia-cuda-nvcc-cu12==12.9.86"  # for ptxas and libdevice
 DOWNLOAD_MEGABYTES = 200  # of a GPU target's requirements, roughly
 NEEDS_THE_DEVICE = "NeedsTheDevice"  # the exception that ends a script which cannot go on without one
 LARGEST_CONFIG = 50_000
+# What JAX and XLA say when they want the device, or a library that only comes with it.
+LIMITS = {
+    "cuda": [
+        r"DNN library initialization failed|dnn_support != nullptr|cuDNN (is )?not (found|detected)",
+        r"stream_exec(utor)? != nullptr|[Dd]eviceless (mode|compil)|No visible GPU",
+        r"cuInit|CUDA_ERROR_NO_DEVICE|cudaErrorInsufficientDriver|CUDA driver version|lib(cu|nv|nccl)\w*\.so",
+        r"No FFI handler registered for _*(cu|triton|mosaic)|custom call to _*(cu|triton|mosaic)",
+        r"libdevice not found|find a suitable version of ptxas|No PTX compilation provider",
+        r"Cannot lower pallas_call on platform: gpu|does not have a Triton compilation handler",
+    ],
+    "tpu": [
+        r"Unsupported TPU device kind|libtpu\.so|Cannot lower pallas_call on platform: tpu",
+        r"backend cpu is different from the lowering platform",
+    ],
+}
 _FOR_A_DEVICE = re.compile(r"libtpu.*|jax-(cuda|rocm).*|nvidia-.*")
 _DEVICE_EXTRA = re.compile(r"tpu|cuda.*|rocm.*")
 
@@ -39,6 +54,11 @@ class Target:
     device: str  # in words
     config: str = ""  # XLA's GpuTargetConfigProto, as text
 
+    @property
+    def limits(self) -> str:
+        """A pattern of the errors that come from having no device."""
+        return "|".join(LIMITS[self.platform])
+
     def requirements(self, jaxlib: str) -> tuple[str, ...]:
         """What to install beside this version of jaxlib, which is `OLDEST_TARGET_JAX` or later."""
         if self.platform == "tpu":
@@ -56,14 +76,14 @@ class Target:
 
     def _launcher(self, script: str) -> str:
         body = re.sub(r"^# This text is also.*\n", "", ABSENT_DEVICE.read_text(), flags=re.MULTILINE)
-        is_plain = "'''" not in self.config and "\\" not in self.config
-        config = f"'''\n{self.config}\n'''".replace("\n\n", "\n") if is_plain else repr(self.config)
-        device = (
-            f'AbsentDevice("{self.platform}", {config})'
-            if self.config
-            else f'AbsentDevice("{self.platform}")'
-        )
+        limits, config = _literal(LIMITS[self.platform], "|"), _literal(self.config.splitlines(), "\n")
+        device = f"AbsentDevice(\n    {self.platform!r},\n    limits={limits},\n    config={config},\n)"
         return f"{body}\n\ndevice = {device}\nrun_script(device, {script})\n"
+
+
+def _literal(parts: list[str], separator: str) -> str:
+    """The joined parts as a Python string, with one part on each line."""
+    return "\n    ".join(map(repr, [*(part + separator for part in parts[:-1]), *(parts[-1:] or [""])]))
 
 
 def find_target(name: str) -> Target:

@@ -1,12 +1,13 @@
 """A compiler with no device: programs run on the CPU, and are also compiled for the target."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from jaxshrink.errors import JaxshrinkError
-from jaxshrink.failure import Failure, headline
+from jaxshrink.failure import Failure
 from jaxshrink.machines.host import Host
 from jaxshrink.machines.machine import Machine
 from jaxshrink.machines.source import Outcome, Source
@@ -21,7 +22,12 @@ class TargetMachine(Machine):
         self, target: Target, host: Host, scratch: Path, jobs: int, tick: Callable[[], None]
     ) -> None:
         self._skipped = scratch / "skipped"
-        description = {"platform": target.platform, "config": target.config, "skipped": str(self._skipped)}
+        description = {
+            "platform": target.platform,
+            "config": target.config,
+            "limits": target.limits,
+            "skipped": str(self._skipped),
+        }
         environment = {**host.environment, TARGET_VARIABLE: json.dumps(description)}
         super().__init__(replace(host, environment=environment), scratch, jobs, tick)
         self.target: Target = target
@@ -29,12 +35,23 @@ class TargetMachine(Machine):
     def use_one_process(self) -> None:
         """There is no device to take turns on."""
 
-    def expect(self, failure: Failure, platform: str | None) -> None:
-        if failure.error == NEEDS_THE_DEVICE:
-            raise JaxshrinkError(
-                f"The program cannot go on without the device: {headline(failure.message)[:400]}\n"
-                "Nothing fails before that. Run jaxshrink on the device, without --target."
+    def expect(self, failure: Failure, platform: str | None, private: bool) -> None:
+        if failure.error == NEEDS_THE_DEVICE or re.search(self.target.limits, failure.message):
+            cause, advice = (
+                "cannot go on without the device",
+                "Run jaxshrink on the device, without --target.",
             )
+        elif failure.phase in ("lower", "compile") or (
+            failure.kind == "trace-error" and not failure.is_from_backend
+        ):
+            return
+        else:
+            cause, advice = "fails while it runs on the CPU", "To shrink that failure, drop --target."
+        detail = "" if private else f" ({failure.summary.removeprefix(f'{NEEDS_THE_DEVICE}: ')[:400]})"
+        raise JaxshrinkError(
+            f"The program {cause}{detail}.\n"
+            f"The compiler for the {self.target.device} had refused nothing by then. {advice}"
+        )
 
     def unchecked(self) -> list[str]:
         lines = self._skipped.read_text(encoding="utf-8").splitlines() if self._skipped.exists() else []

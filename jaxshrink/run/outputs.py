@@ -44,7 +44,7 @@ class Outputs:
 
     def diagnosed(self, diagnosis: Diagnosis) -> None:
         evidence, failure = diagnosis.evidence, diagnosis.failure
-        self._session.machine.expect(failure, diagnosis.recording.platform)
+        self._session.machine.expect(failure, diagnosis.recording.platform, self._session.options.private)
         if "failure" not in self._findings and evidence.failure:
             self._session.log.say(f"It fails with {printable(evidence.failure.summary)[:500]}")
         self._findings |= {"failure": failure, "kind": failure.kind, "before": Size(tokens=evidence.tokens)}

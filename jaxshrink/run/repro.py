@@ -1,5 +1,6 @@
 """A candidate that a route offers as the result, and the file that it becomes."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -38,9 +39,7 @@ class Repro:
             launcher = self._header(*plain, *target.requirements(packages["jaxlib"]))
             files = {**files, LAUNCHER: (launcher + target.launcher_of("repro.py")).encode()}
             if target.platform == "tpu":
-                pins = tuple(
-                    pin.replace("jax==", "jax[tpu]==") if pin.startswith("jax==") else pin for pin in plain
-                )
+                pins = tuple(re.sub("^jax==", "jax[tpu]==", pin) for pin in plain)
         text = self.source.text if self.verbatim else formatted(self.source.text)
         # Python takes "coding:" in a comment for the file's encoding only on the first two lines.
         return replace(self.source, text=f"{self._header(*pins)}# {self.sentence}\n{text}", files=files)

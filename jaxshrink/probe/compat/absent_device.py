@@ -14,17 +14,10 @@ import re
 import runpy
 import sys
 import threading
+import types
 from collections.abc import Callable
 from typing import Any
 
-# What the compiler says when it wants a device, or a library that only comes with one.
-NEEDS_A_DEVICE = re.compile(
-    r"DNN library initialization failed|dnn_support != nullptr|stream_exec(utor)? != nullptr|[Dd]eviceless"
-    r"|[Nn]o (FFI handler registered|registered implementation) for .*\b(cu|triton|mosaic)"
-    r"|cuDNN is not detected|cuInit|CUDA_ERROR_NO_DEVICE|cudaErrorInsufficientDriver|CUDA driver version"
-    r"|No visible GPU|lib(cu|nv|nccl)\w*\.so|libdevice not found|find a suitable version of ptxas"
-    r"|No PTX compilation provider"
-)
 PLATFORM_NAMES = {"cuda": ("cuda", "gpu"), "tpu": ("tpu",)}
 _thread = threading.local()
 
@@ -42,15 +35,11 @@ def is_lowering() -> bool:
     return getattr(_thread, "lowering", False)
 
 
-def _warn(limit: str) -> None:
-    print(f"Without a device, a computation was not checked: {limit}", file=sys.stderr)
-
-
 class AbsentDevice:
-    """`config` is XLA's GpuTargetConfigProto as text. `skipped` hears why a computation was not checked."""
+    """`limits` matches the errors that come from having no device. `config` is XLA's target config."""
 
-    def __init__(self, platform: str, config: str = "", skipped: Callable[[str], None] = _warn) -> None:
-        self.platform, self.config, self.skipped = platform, config, skipped
+    def __init__(self, platform: str, limits: str, config: str = "") -> None:
+        self.platform, self.limits, self.config = platform, re.compile(limits), config
         self._gpus: dict[int, tuple[Any, ...]] = {}
 
     def install(self) -> None:
@@ -61,19 +50,43 @@ class AbsentDevice:
         _after_import("jax", self._patch_jax)
         _after_import("jax._src.pallas.pallas_call", _interpret_kernels_on_cpu)
 
+    def skipped(self, limit: str) -> None:
+        print(f"Without a device, a computation was not checked: {limit}", file=sys.stderr)
+
+    def on_cpu(self, step: Callable[[], Any]) -> Any:
+        try:
+            return step()
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+        raise NeedsTheDevice(f"the CPU cannot run a computation in the device's place ({cause})")
+
     def _patch_jax(self) -> None:
+        import jax
         from jax._src import xla_bridge
         from jax._src.interpreters import pxla
 
+        jax.default_backend = lambda: PLATFORM_NAMES[self.platform][-1]  # programs choose their kernels by it
         _wrap(xla_bridge, "backends", _start_only_the_cpu)
         _wrap(xla_bridge, "_get_backend_uncached", self._get_backend)
         _wrap(pxla, "lower_sharding_computation", self._lower)
         if self.platform == "cuda":
+            _wrap(jax, "local_devices", self._local_devices)
+            _wrap(xla_bridge, "canonicalize_platform", _gpu_means_cuda)
             _wrap(pxla, "_get_and_check_device_assignment", self._assign_gpus)
             _wrap(pxla, "_cached_compilation", _compile_and_stop)
 
     def _get_backend(self, real: Any, platform: Any = None) -> Any:
         return real("cpu" if platform in (None, *PLATFORM_NAMES[self.platform]) else platform)
+
+    def _local_devices(self, real: Any, *args: Any, **kwargs: Any) -> Any:
+        """The lowering of a Pallas kernel asks a device for its compute capability."""
+        if not is_lowering():
+            return real(*args, **kwargs)
+        fields = self.config.partition("cuda_compute_capability")[2].partition("}")[0]
+        numbers = dict(re.findall(r"(major|minor): *(\d+)", fields))
+        capability = f"{numbers['major']}.{numbers.get('minor', 0)}"
+        kind = self._compile_only_gpus(1)[0].device_kind
+        return [types.SimpleNamespace(platform="gpu", device_kind=kind, compute_capability=capability)]
 
     def _assign_gpus(self, real: Any, *args: Any, **kwargs: Any) -> Any:
         backend, devices, *rest = real(*args, **kwargs)
@@ -107,13 +120,6 @@ class AbsentDevice:
         if kwargs["lowering_platforms"] is not None or asked.startswith("cpu") or is_lowering():
             return real(*args, **kwargs)
 
-        def on_cpu(step: Callable[[], Any]) -> Any:
-            try:
-                return step()
-            except Exception as error:
-                cause = f"{type(error).__name__}: {error}"
-            raise NeedsTheDevice(f"the CPU cannot run a computation in the device's place ({cause})")
-
         _thread.lowering = True
         try:
             lowered = real(
@@ -125,12 +131,12 @@ class AbsentDevice:
         finally:
             _thread.lowering = False
         if lowered is None:
-            return on_cpu(lambda: real(*args, **kwargs))
+            return self.on_cpu(lambda: real(*args, **kwargs))
 
         def compile_for_both(compiler_options: Any = None, **more: Any) -> Any:
             if self.platform == "cuda":
                 self._compile(lowered, compiler_options or {})
-            return on_cpu(lambda: real(*args, **kwargs).compile(compiler_options, **more))
+            return self.on_cpu(lambda: real(*args, **kwargs).compile(compiler_options, **more))
 
         lowered.compile = compile_for_both
         return lowered
@@ -140,6 +146,7 @@ class AbsentDevice:
 
         if jax.__version_info__ < (0, 10):  # autotuning times kernels, and these releases insist on it
             options = {**options, "xla_gpu_autotune_level": 0}
+        lowered.compile_args["host_callbacks"] = []  # a compiler with no device takes none
         _thread.compiling = True
         try:
             type(lowered).compile(lowered, options)
@@ -151,10 +158,14 @@ class AbsentDevice:
             _thread.compiling = False
 
     def _raise_unless_a_limit(self, error: Exception) -> None:
-        lines = [line for line in str(error).splitlines() if NEEDS_A_DEVICE.search(line)]
+        lines = [line for line in str(error).splitlines() if self.limits.search(line)]
         if not lines or isinstance(error, NeedsTheDevice):
             raise error
         self.skipped(lines[0].strip()[:200])
+
+
+def _gpu_means_cuda(real: Any, platform: str) -> Any:
+    return "cuda" if platform == "gpu" else real(platform)
 
 
 def _compile_and_stop(real: Any, *args: Any, **kwargs: Any) -> Any:
@@ -224,4 +235,9 @@ def run_script(device: AbsentDevice, script: str, *arguments: str) -> None:
     device.install()
     sys.argv = [script, *arguments]
     sys.path[0] = os.path.dirname(os.path.abspath(script))
-    runpy.run_path(script, run_name="__main__")
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except Exception as error:
+        if device.limits.search(str(error)):
+            raise NeedsTheDevice(str(error)) from None
+        raise
