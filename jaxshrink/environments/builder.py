@@ -13,6 +13,7 @@ from jaxshrink.environments.cache import cache_folder, hold, prune, size_limit
 from jaxshrink.environments.header import Header
 from jaxshrink.environments.uv import UvError, installed_pythons, uv
 from jaxshrink.errors import UsageError
+from jaxshrink.processes import run
 
 
 def build(
@@ -31,9 +32,7 @@ def build(
     key = repr((header.python, sorted(header.requirements), as_of, wheels_only, precompile))
     home = cache_folder() / "environments" / hashlib.sha256(key.encode()).hexdigest()[:16]
     python, ready = home / "bin" / "python", home / "ready"
-    options = ["--compile-bytecode"] if precompile else []
-    if as_of:
-        options += ["--exclude-newer", as_of]
+    options = ["--exclude-newer", as_of] if as_of else []
     limit = size_limit()
     try:
         home.parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +42,8 @@ def build(
             if not (ready.exists() and python.exists()):  # its base Python may have been removed since
                 on_build()
                 _create(home, header, options, wheels_only)
+                if precompile:
+                    _precompile(home)
                 ready.write_text(key)
                 prune(limit)
     except UvError as error:
@@ -72,6 +73,12 @@ def _create(home: Path, header: Header, options: list[str], wheels_only: bool) -
             errors.append(error)
     shutil.rmtree(home, ignore_errors=True)
     raise errors[0 if wheels_only else -1]
+
+
+def _precompile(home: Path) -> None:
+    """uv would compile the packages' own tests too, which are half of NumPy and SciPy."""
+    command = ["-I", "-m", "compileall", "-qq", "-j", "0", "-x", "site-packages/.*/tests/"]
+    run([home / "bin" / "python", *command, home / "lib"], cwd=home)
 
 
 def _pythons_for(header: Header) -> list[str]:

@@ -25,12 +25,15 @@ class Release:
 
 
 @functools.cache
-def find_release(requirement: str, *, lowest: bool = False) -> Release | None:
-    """The newest or lowest release that fits. A yanked one fits only an exact pin."""
+def find_release(requirement: str, *, lowest: bool = False, as_of: datetime | None = None) -> Release | None:
+    """The newest or lowest release that fits, as of that time. A yanked one fits only an exact pin."""
+    options = ["--resolution", "lowest" if lowest else "highest"]
+    if as_of:
+        options += ["--exclude-newer", as_of.isoformat()]
     # A Python of the far future lets no release out for being too new; compiled wheels need a real one.
     for python in ("3.99", "3.12"):
         try:
-            lock = _resolve(requirement, python, "lowest" if lowest else "highest")
+            lock = _resolve(requirement, python, options)
         except UvError as error:
             if "No solution found" not in str(error):
                 raise UsageError(f"Cannot look up {requirement}.\n{error}") from None
@@ -43,13 +46,13 @@ def find_release(requirement: str, *, lowest: bool = False) -> Release | None:
     return None
 
 
-def _resolve(requirement: str, python: str, resolution: str) -> dict[str, Any]:
+def _resolve(requirement: str, python: str, options: list[str]) -> dict[str, Any]:
     """The lock file (PEP 751) for this one requirement."""
     with scratch_folder() as folder:
         (folder / "requirements.in").write_text(requirement)
         uv(
             *("pip", "compile", folder / "requirements.in", "--output-file", folder / "pylock.toml"),
-            *("--no-deps", "--only-binary", ":all:", "--resolution", resolution),
+            *("--no-deps", "--only-binary", ":all:", *options),
             *("--python", sys.executable, "--python-version", python),
         )
         return tomllib.loads((folder / "pylock.toml").read_text(encoding="utf-8"))
