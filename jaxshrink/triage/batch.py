@@ -1,5 +1,7 @@
 """Examine many items, skipping the finished ones, and keep the results up to date."""
 
+import dataclasses
+import itertools
 import math
 import os
 import time
@@ -8,12 +10,13 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
-from jaxshrink.environments import choose_interpreter
+from jaxshrink.environments import choose_interpreter, find_release
 from jaxshrink.errors import UsageError
 from jaxshrink.triage.cluster import on_cluster
 from jaxshrink.triage.examine import examine
 from jaxshrink.triage.items import Item, find_items
 from jaxshrink.triage.job import Finding, Settings
+from jaxshrink.triage.newest import newest_wanted
 from jaxshrink.triage.store import Entry, Store, digest
 
 # The page is written anew for every update, which a thousand quick items would feel.
@@ -39,29 +42,46 @@ def run_batch(
     items = find_items(paths, out, trusted=settings.trusted)
     if settings.python and not scheduler:
         choose_interpreter(settings.python, None)  # one message now, not one for each script
+    if settings.newest and not find_release(f"jax=={settings.newest}"):
+        raise UsageError(f"--newest {settings.newest} is no release of JAX.")
     store = Store(out)
     digests = {item.name: digest(item, settings) for item in items}
     entries: dict[str, Entry] = {}
+    left, done = [], itertools.count(1)
     for item in items:
-        if entry := store.finished(item.name, digests[item.name]):
+        entry = store.finished(item.name, digests[item.name])
+        if entry and item.report:
+            entry["state"] = item.report.state
+        if entry:
             entries[item.name] = entry
-            on_entry(entry, len(entries), len(items), True)
+        if entry and not _awaits_a_release(entry, settings):
+            on_entry(entry, next(done), len(items), True)
+        else:
+            left.append(dataclasses.replace(item, earlier=store.finding(entry) if entry else None))
 
     def publish() -> dict[str, Any]:
         return store.publish([entries[item.name] for item in items if item.name in entries])
 
-    left, published = [item for item in items if item.name not in entries], -math.inf
+    published = -math.inf
     examined = on_cluster(scheduler, left, settings) if scheduler else _here(left, settings, jobs or _cores())
     try:
         for item, finding in examined if left else ():
             entries[item.name] = store.save(item, finding, digests[item.name])
-            on_entry(entries[item.name], len(entries), len(items), False)
+            on_entry(entries[item.name], next(done), len(items), False)
             if time.monotonic() - published > PUBLISH_SECONDS:
                 publish()
                 published = time.monotonic()
     finally:
         results = publish()
     return results
+
+
+def _awaits_a_release(entry: Entry, settings: Settings) -> bool:
+    """Whether the newest release is another than the one that this item was tried on."""
+    try:
+        return "newest" in entry and entry["newest"]["version"] != str(newest_wanted(settings))
+    except UsageError:  # the index cannot be reached, which must not keep finished items from opening
+        return False
 
 
 def _here(items: Sequence[Item], settings: Settings, jobs: int) -> Iterator[tuple[Item, Finding]]:

@@ -42,4 +42,4 @@ def _operations(entry: Mapping[str, Any], repro: str) -> set[str]:
         return primitives - _GLUE or primitives
     # Without a jaxpr, the functions that it calls stand in, less those that only make operands.
     called = set(re.findall(r"\.(\w+)\(|^@.*\.(\w+)$", repro, re.MULTILINE))
-    return {"".join(names) for names in called} - {"ones", "zeros", "array", "arange", "float32"}
+    return {"".join(names) for names in called} - {"ones", "zeros", "array", "arange", "float32", "update"}

@@ -4,7 +4,7 @@ import traceback
 from itertools import pairwise
 from pathlib import Path
 
-from jaxshrink.environments import Header, build, choose_interpreter, read_header
+from jaxshrink.environments import Header, borrowing, build, choose_interpreter, read_header
 from jaxshrink.errors import JaxshrinkError, UsageError
 from jaxshrink.triage import sandbox
 from jaxshrink.triage.items import Item
@@ -13,10 +13,12 @@ from jaxshrink.triage.launcher import Launcher
 from jaxshrink.triage.minimizer import shrink
 from jaxshrink.triage.packages import KNOWN, imported_packages, name_of
 from jaxshrink.triage.reading import read
-from jaxshrink.triage.recovery import SCRIPT, recover
+from jaxshrink.triage.recheck import recheck
+from jaxshrink.triage.recovery import Recovery
+from jaxshrink.triage.reduction import ReportReducer
 from jaxshrink.triage.reply import write_reply
-from jaxshrink.triage.reported_environment import environment, pinned_versions
-from jaxshrink.triage.reports import Claims, ReportedCode
+from jaxshrink.triage.reported_environment import environment, jax_choices, pinned_versions
+from jaxshrink.triage.reports import Claims, Report, ReportedCode
 from jaxshrink.triage.versions import Bisected, BisectOptions, bisect
 
 
@@ -31,17 +33,15 @@ def examine(item: Item, settings: Settings, jobs: int) -> Finding:
         env=settings.passed | item.env,
         libraries=item.libraries,
         memory=settings.memory * 1e9,
+        disk=settings.disk * 1e9,
     )
     try:
-        if not item.report:
+        with borrowing():
+            if item.earlier:
+                return item.earlier if _refusal(launcher) else recheck(item.earlier, launcher, settings)
+            if item.report:
+                return _report(item.report, launcher, settings, jobs)
             return _refusal(launcher) or _script(item, launcher, settings, jobs)
-        claims, programs = read(item.report, settings)
-        finding = _report(programs, claims, launcher, settings, jobs)
-        reported = {"error": claims.summary, "versions": claims.versions, "platform": claims.platform}
-        finding.facts["reported"] = reported
-        if finding.ask:
-            finding.files["reply.md"] = write_reply(finding, claims).encode()
-        return finding
     except UsageError as error:
         return Finding("cannot-run", " ".join(str(error).split()), final=False)
     except JaxshrinkError as error:
@@ -58,19 +58,33 @@ def _refusal(launcher: Launcher) -> Finding | None:
     return None
 
 
-def _report(
-    programs: list[ReportedCode], claims: Claims, launcher: Launcher, settings: Settings, jobs: int
-) -> Finding:
-    if not programs:
-        return Finding("needs-repro", "The report has no code to run.", "repro")
-    found = _refusal(launcher) or recover(programs, claims, launcher, settings)
-    if isinstance(found, Finding):
-        return found
-    files = {SCRIPT: found.code.encode()}
-    finding = shrink(launcher, found.python, files, found.options, settings, jobs)
-    finding.notes[:0] = found.notes
-    _add_history(finding, launcher, found.python, read_header(found.code), found.options, settings)
-    finding.files |= files
+def _report(report: Report, launcher: Launcher, settings: Settings, jobs: int) -> Finding:
+    claims, programs = read(report, settings)
+    if programs:
+        reducer = ReportReducer(report.title, launcher, settings, jobs)
+        finding = _refusal(launcher) or _reported_code(programs, claims, reducer)
+    else:
+        finding = Finding("needs-repro", "The report has no code to run.", "repro")
+    reported = {"error": claims.summary, "versions": claims.versions, "platform": claims.platform}
+    finding.facts["reported"] = reported
+    if reply := write_reply(finding, claims, settings.install_from):
+        finding.files["reply.md"] = reply.encode()
+    return finding
+
+
+def _reported_code(programs: list[ReportedCode], claims: Claims, reducer: ReportReducer) -> Finding:
+    launcher, settings = reducer.launcher, reducer.settings
+    recovery = Recovery(claims, launcher, settings)
+    if attempt := recovery.reproduce(programs):
+        finding = reducer.reduce(attempt)
+    elif miss := recovery.best_miss():
+        attempt = miss[0]
+        compared = reducer.compare(attempt) if claims.wrong_value and attempt.passes else None
+        finding = compared or recovery.why_not(programs[0])
+    else:
+        return recovery.why_not(programs[0])
+    options = ("--hang-after", f"{attempt.ending.seconds:.3g}") if attempt.ending.limit else ()
+    _add_history(finding, launcher, attempt.built.python, attempt.built.header, options, settings)
     return finding
 
 
@@ -82,7 +96,9 @@ def _script(item: Item, launcher: Launcher, settings: Settings, jobs: int) -> Fi
     needs, notes = header or unpinned, list[str]()
     if not settings.trusted:
         packages = (imported | set(map(name_of, needs.requirements))) & settings.allowed
-        python, needs, notes = environment(pinned_versions(needs, settings), packages)
+        versions = pinned_versions(needs, settings)
+        built = environment(jax_choices(versions)[0], versions, packages)
+        python, needs, notes = built.python, built.header, built.notes
     elif header or (item.requirements and not settings.python):
         python = build(needs)
     else:

@@ -19,13 +19,17 @@ class Settings:
     passed: dict[str, str] = field(default_factory=dict)
     allowed: frozenset[str] = KNOWN
     versions: bool = False
+    disk: float = 2  # in GB, for one run in the sandbox
+    try_newest: bool = True  # whether a reproduced report is also run on the newest release
+    newest: str | None = None  # the release to take for that
+    install_from: str | None = None  # what replies tell reporters to give to pip
 
 
 @dataclass
 class Finding:
     status: Status
     reason: str
-    ask: str = ""  # what the reporter must supply
+    ask: str = ""  # what the reporter could supply, if anything
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # further keys of its entry in results.json
     files: Files = field(default_factory=dict)

@@ -1,6 +1,5 @@
 """Run Python on a copy of some files, in or out of the sandbox, and bring back what it wrote."""
 
-import dataclasses
 import math
 import os
 import signal
@@ -10,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jaxshrink.processes import Ending, run, scratch_folder
+from jaxshrink.processes import run, scratch_folder
 from jaxshrink.triage import sandbox
+from jaxshrink.triage.limits import SandboxWatch
 
 Files = dict[str, bytes]  # by relative path
 
@@ -23,26 +23,35 @@ _RUN_MODULE = (
 
 
 @dataclass(frozen=True)
+class RunEnd:
+    status: int  # negative for a signal
+    output: str
+    seconds: float
+    limit: str | None = None  # "time", "memory", "disk" or "process", if it was stopped
+
+
+@dataclass(frozen=True)
 class Launcher:
     sandboxed: bool = False
     scrubbed: bool = False  # start from no variables; the sandbox always does
     env: Mapping[str, str] = field(default_factory=dict)
     libraries: tuple[Files, ...] = ()  # folders to put on PYTHONPATH
     memory: float = math.inf  # in bytes
+    disk: float = math.inf  # in bytes; only the sandbox keeps to it
 
-    def python(self, python: Path, arguments: Sequence[str], files: Files, seconds: float) -> Ending:
+    def python(self, python: Path, arguments: Sequence[str], files: Files, seconds: float) -> RunEnd:
         return self._run([python, *arguments], python, files, seconds)[0]
 
     def jaxshrink(
         self, python: Path, arguments: Sequence[str], files: Files, seconds: float
-    ) -> tuple[Ending, Files]:
+    ) -> tuple[RunEnd, Files]:
         """Run the minimizer as a process, so that nothing it meets can take a batch down."""
         command = [*own_module("jaxshrink"), "--python", str(python), "--out", "../out", *arguments]
         return self._run(command, python, files, seconds)
 
     def _run(
         self, command: Sequence[str | Path], python: Path, files: Files, seconds: float
-    ) -> tuple[Ending, Files]:
+    ) -> tuple[RunEnd, Files]:
         # A new folder every time: nothing is ever written where a stranger may have left a link.
         with scratch_folder() as scratch:
             work, out = write_files(scratch / "work", files), write_files(scratch / "out", {})
@@ -51,13 +60,24 @@ class Launcher:
             path += python_path(env)
             if path:
                 env["PYTHONPATH"] = os.pathsep.join(map(str, path))
-            if self.sandboxed:
-                writable = {Path("/tmp"): write_files(scratch / "tmp", {}), work: work, out: out}
-                command = [*sandbox.wrapper(python, path, writable, work), *command]
-            ending = run(command, cwd=work, env=env, seconds=seconds, memory=self.memory)
-            if self.sandboxed and ending.status - 128 in set(signal.Signals):  # bubblewrap speaks as a shell
-                ending = dataclasses.replace(ending, status=128 - ending.status)
-            return ending, _plain_files(out)
+            if not self.sandboxed:
+                ending = run(command, cwd=work, env=env, seconds=seconds, memory=self.memory)
+                return RunEnd(ending.status, ending.output, ending.seconds, ending.limit), _plain_files(out)
+            writable = {
+                Path(name): write_files(scratch / Path(name).name, {}) for name in ("/tmp", "/dev/shm")
+            }
+            wrapper = sandbox.wrapper(python, path, writable | {work: work, out: out}, work, self.disk)
+            watch = SandboxWatch(scratch, self.disk)
+            ending = run(
+                [*wrapper, *command], cwd=work, env=env, seconds=seconds, memory=self.memory, watch=watch
+            )
+            watch.look()
+            status = ending.status
+            if status - 128 in set(signal.Signals):  # bubblewrap speaks as a shell
+                status = 128 - status
+            return RunEnd(status, ending.output, ending.seconds, watch.passed or ending.limit), _plain_files(
+                out
+            )
 
 
 def own_module(name: str) -> list[str]:

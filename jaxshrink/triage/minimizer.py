@@ -8,20 +8,13 @@ from typing import Any
 
 from jaxshrink.errors import JaxshrinkError
 from jaxshrink.failure import from_output
-from jaxshrink.processes import Ending
+from jaxshrink.triage.attempt import LOG_KEPT
 from jaxshrink.triage.job import Finding, Settings
-from jaxshrink.triage.launcher import Files, Launcher
+from jaxshrink.triage.launcher import Files, Launcher, RunEnd
+from jaxshrink.triage.limits import MOST_PROCESSES
 
-# What JAX says when a program asks for devices that are not there.
-MISSING_HARDWARE = re.compile(
-    r"Unknown backend|Unable to initialize backend|Backend '\w+' (?:is not in|failed to init)"
-    r"|Only interpret mode is supported on CPU|Number of devices \d+ must"
-    r"|requires \d+ (?:logical|local) devices|cuDNN is not detected|not found for platform .?cpu"
-    r"|only (?:supported|available|works) on (?:\w+ )?[GT]PU"
-)
 # The search has its limit, but observing and confirming come on top.
 SPARE_SECONDS = 180
-LOG_KEPT = 100_000
 
 
 def shrink(
@@ -39,12 +32,17 @@ def shrink(
     return finding
 
 
-def judge(ending: Ending, facts: dict[str, Any], has_repro: bool, settings: Settings) -> Finding:
+def judge(ending: RunEnd, facts: dict[str, Any], has_repro: bool, settings: Settings) -> Finding:
     """The status that a search's end and its result.json stand for."""
     confirmed = has_repro and facts.get("failure")
     if ending.limit:
-        limit = f"{settings.memory:g} GB of memory" if ending.limit == "memory" else f"{ending.seconds:.0f} s"
-        stopped = f"It was stopped after using more than {limit}."
+        limits = {
+            "time": f"{ending.seconds:.0f} s",
+            "memory": f"{settings.memory:g} GB of memory",
+            "disk": f"{settings.disk:g} GB of disk",
+            "process": f"{MOST_PROCESSES} processes",
+        }
+        stopped = f"It was stopped after using more than {limits[ending.limit]}."
         if confirmed:  # a search writes only repros that it has confirmed
             return Finding(
                 "reduced", facts["failure"]["summary"], notes=[f"{stopped} This is its last repro."]
@@ -83,6 +81,8 @@ def _facts(content: bytes) -> dict[str, Any]:
             "after": _size(result.get("after")),
             "primitives": [_text(name) for name in result.get("primitives") or []],
             "jax": _text((environment.get("packages") or {}).get("jax")),
+            "minimal_already": result.get("minimal_already") is True,
+            "guilty_pass": _text(result.get("guilty_pass")) or None,
         }
     except (ValueError, TypeError, AttributeError, RecursionError):
         return {}

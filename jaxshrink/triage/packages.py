@@ -18,12 +18,15 @@ ON_JAX = frozenset(
     penzai quax rlax tinygp treescope
     """.split()  # noqa: SIM905
 )
+LIBRARIES = ON_JAX - {"jax", "jaxlib"}
 KNOWN = ON_JAX | frozenset(
     """
     absl-py beartype dm-tree einops matplotlib ml-collections ml-dtypes numpy opt-einsum pandas pytest
     scikit-learn scipy tensorflow-probability tqdm typing-extensions
     """.split()  # noqa: SIM905
 )
+# Installed only when one of the above turns out to import them.
+OPTIONAL = frozenset({"flatbuffers", "funsor", "graphviz", "pyyaml", "setuptools"})
 _MODULES_NAMED_OTHERWISE = {
     "PIL": "pillow",
     "absl": "absl-py",
@@ -31,6 +34,7 @@ _MODULES_NAMED_OTHERWISE = {
     "mpl_toolkits": "matplotlib",
     "orbax": "orbax-checkpoint",
     "ott": "ott-jax",
+    "pkg_resources": "setuptools",
     "sklearn": "scikit-learn",
     "tree": "dm-tree",
     "yaml": "pyyaml",
@@ -53,8 +57,11 @@ def imported_modules(code: str) -> set[str]:
 
 
 def imported_packages(code: str) -> set[str]:
-    modules = imported_modules(code) - sys.stdlib_module_names
-    return {_MODULES_NAMED_OTHERWISE.get(module) or canonicalize_name(module) for module in modules}
+    return set(map(package_of, imported_modules(code) - sys.stdlib_module_names))
+
+
+def package_of(module: str) -> str:
+    return _MODULES_NAMED_OTHERWISE.get(module) or canonicalize_name(module)
 
 
 def allowing(names: Iterable[str]) -> frozenset[str]:

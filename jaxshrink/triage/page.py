@@ -1,87 +1,160 @@
-"""index.html: one file, with no script. Everything that an item says goes through `escape`."""
+"""index.html: one file that loads nothing. Everything that an item says goes through `escape`."""
 
+import base64
+import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from html import escape
-from typing import Any, get_args
+from pathlib import Path
+from typing import Any
 
-from jaxshrink.triage.job import Status
+from jaxshrink.triage.newest import describe, what_changed
 
 LONGEST_SHOWN = 20_000
-_FILES = {"repro.py": "Repro", "recovered.py": "Code found in the report", "reply.md": "Reply to post"}
-_STYLE = """
-:root { color-scheme: light dark; --line: #8884; --quiet: #8881 }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
-input { position: absolute; opacity: 0 }
-label { display: inline-block; margin: 0 .3rem .4rem 0; padding: .2rem .8rem; cursor: pointer;
-  border: 1px solid var(--line); border-radius: 1rem }
-input:checked + label { background: CanvasText; color: Canvas }
-input:focus-visible + label { outline: 2px solid Highlight; outline-offset: 2px }
-article { border-top: 1px solid var(--line); margin-top: 1rem; overflow-wrap: anywhere }
-h2 { font-size: 1.1rem; margin: .8rem 0 .3rem }
-p, ul { margin: .3rem 0 }
-pre { background: var(--quiet); padding: .8rem; margin: .3rem 0; overflow-x: auto; font-size: 13px }
-summary { cursor: pointer }
-.status { font-size: .8rem; padding: .1rem .6rem; border-radius: 1rem; background: #8883 }
-.reduced .status { background: #2a54 }
-.needs-hardware .status, .needs-repro .status { background: #e904 }
-.cannot-run .status, .error .status { background: #e334 }
-"""
+_FILES = {
+    "repro.py": "Repro",
+    "smallest.py": "smallest.py",
+    "recovered.py": "Code found in the report",
+    "reply.md": "Reply to post",
+}
+# What the page filters and sorts by.
+_FACETS = {
+    "status": "Status",
+    "newest": "Newest release",
+    "since": "Fails since",
+    "duplicate": "Duplicates",
+    "pass": "Guilty pass",
+}
 
 
 def sizes(entry: Mapping[str, Any]) -> str:
     """Before and after, in each measure that both have."""
+    if entry.get("minimal_already"):
+        return "minimal already"
+    if not entry.get("shrunk", True):
+        return "not shrunk"
     before, after = entry.get("before") or {}, entry.get("after") or {}
     return "; ".join(f"{before[key]:,} → {after[key]:,} {key}" for key in after if before.get(key))
 
 
 def render(results: Mapping[str, Any], read: Callable[[str, str], str]) -> str:
     """`read` gives the text of an item's file."""
-    counts = Counter(entry["status"] for entry in results["items"])
-    statuses = [status for status in get_args(Status) if counts[status]]
-    filters = "".join(
-        f'<input type="radio" name="status" id="show-{name}"{" checked" if name == "all" else ""}>'
-        f'<label for="show-{name}">{name} ({counts[name] or counts.total()})</label>\n'
-        for name in ["all", *statuses]
-    )
-    hiding = "".join(f"#show-{s}:checked ~ main article:not(.{s}) {{ display: none }}\n" for s in statuses)
+    entries = results["items"]
     groups = {name: group for group in results["duplicates"] for name in group}
-    articles = "".join(_article(entry, groups.get(entry["name"], []), read) for entry in results["items"])
+    facets = [_facets(entry, groups.get(entry["name"], [])) for entry in entries]
+    items = [_item(entry, own, groups.get(entry["name"], []), read) for entry, own in zip(entries, facets)]
+    style, script = (Path(__file__).with_suffix(end).read_text(encoding="utf-8") for end in (".css", ".js"))
+    # The browser runs no script but the one with this hash.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    headings = ["Item", "Status", "Newest release", "Fails since", "Guilty pass", "Size"]
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
 <meta name="viewport" content="width=device-width">
 <title>jaxshrink batch</title>
-<style>{_STYLE}{hiding}</style>
+<style>{style}</style>
 <h1>jaxshrink batch</h1>
-{filters}<main>
-{articles}</main>
+{_news(results)}
+<form>{_controls(facets)}</form>
+<p><output></output></p>
+<div class="row headings">{"".join(f"<span>{heading}</span>" for heading in headings)}</div>
+<main>
+{"".join(items)}</main>
+<script>{script}</script>
 </html>
 """
 
 
-def _article(entry: Mapping[str, Any], group: list[str], read: Callable[[str, str], str]) -> str:
-    name, status = escape(entry["name"]), escape(entry["status"])
-    title = escape(entry["title"] or entry["url"])
-    if entry["url"].startswith("https://"):
-        title = f'<a href="{escape(entry["url"])}" rel="noreferrer">{title}</a>'
-    twins = [
-        f'<a href="#item-{escape(other)}">{escape(other)}</a>' for other in group if other != entry["name"]
-    ]
-    reported = (entry.get("reported") or {}).get("error")
+def _facets(entry: Mapping[str, Any], group: list[str]) -> dict[str, str]:
+    releases = (entry.get("versions") or {}).get("releases", [])
+    newest = entry.get("newest") or (releases[-1] if releases else None)
+    return {
+        "status": entry["status"],
+        "newest": describe(newest) if newest else "",
+        "since": _since(entry.get("versions") or {}),
+        "duplicate": f"like {group[0]}" if group else "",
+        "pass": entry.get("guilty_pass") or "",
+    }
+
+
+def _since(history: Mapping[str, Any]) -> str:
+    """The release in which it last broke, or else the oldest that was seen to fail."""
+    if breaks := [change for change in history.get("changes", []) if change["change"] == "broke"]:
+        return breaks[-1]["by"] if breaks[-1]["exact"] else f"{breaks[-1]['by']} or earlier"
+    failing = [release["version"] for release in history.get("releases", []) if release["verdict"] == "fails"]
+    return f"{failing[0]} or earlier" if failing else ""
+
+
+def _news(results: Mapping[str, Any]) -> str:
+    parts = []
+    if closable := results["can_be_closed"]:
+        caption = f"Can be closed, since they pass on the newest release ({len(closable)}):"
+        parts.append(f'<p id="closable"><b>{caption}</b> {_links(closable)}</p>')
+    changes = {entry["name"]: change for entry in results["items"] if (change := what_changed(entry))}
+    if changes:
+        rows = "".join(f"<li>{_links([name])} {escape(change)}</li>" for name, change in changes.items())
+        parts.append(f'<div id="changed"><b>Changed with the newest release:</b><ul>{rows}</ul></div>')
+    return "\n".join(parts)
+
+
+def _controls(facets: list[dict[str, str]]) -> str:
+    controls = ['<label>Search<input type="search" name="words"></label>']
+    orders = {"": "as given"}
+    for key, caption in _FACETS.items():
+        if counts := Counter(own[key] for own in facets if own[key]):
+            options = {value: f"{value} ({count})" for value, count in counts.most_common()}
+            controls.append(_menu(key, caption, {"": "any", **options}))
+            orders[key] = caption.lower()
+    return "\n".join([*controls, _menu("sort", "Sort", orders)])
+
+
+def _menu(name: str, caption: str, options: Mapping[str, str]) -> str:
+    rows = "".join(
+        f'<option value="{escape(value)}">{escape(text)}</option>' for value, text in options.items()
+    )
+    return f'<label>{caption}<select name="{name}">{rows}</select></label>'
+
+
+def _links(names: Iterable[str]) -> str:
+    return ", ".join(f'<a href="#item-{escape(name)}">{escape(name)}</a>' for name in names)
+
+
+def _item(
+    entry: Mapping[str, Any], facets: Mapping[str, str], group: list[str], read: Callable[[str, str], str]
+) -> str:
+    name, safe = escape(entry["name"]), {key: escape(value) for key, value in facets.items()}
+    duplicate = ' <span class="tag">duplicate</span>' if group else ""
+    data = "".join(f' data-{key}="{value}"' for key, value in safe.items())
+    return f"""<details class="item" id="item-{name}"{data}><summary class="row">
+<span><b>{name}</b> {escape(entry["title"])}{duplicate}</span>
+<span><span class="tag {safe["status"]}">{safe["status"]}</span></span>
+<span>{safe["newest"]}</span><span data-label="since">{safe["since"]}</span>
+<span data-label="pass">{safe["pass"]}</span><span>{escape(sizes(entry).split(";")[0])}</span>
+</summary><div class="body">
+{_body(entry, group, read)}
+</div></details>
+"""
+
+
+def _body(entry: Mapping[str, Any], group: list[str], read: Callable[[str, str], str]) -> str:
+    url = escape(entry["url"])
+    facts = {
+        "Reported": (entry.get("reported") or {}).get("error") if entry["status"] != "reduced" else "",
+        "Ran on": entry.get("jax") and f"jax {entry['jax']}",
+        "On the newest release": (entry.get("newest") or {}).get("reason"),
+        "Size": sizes(entry),
+        "Releases": (entry.get("versions") or {}).get("summary"),
+    }
     lines = [
-        title,
+        f'<a href="{url}" rel="noreferrer">{url}</a>' if url.startswith("https://") else url,
         escape(entry["reason"]),
-        reported and status != "reduced" and f"<b>Reported:</b> {escape(reported)}",
-        sizes(entry) and f"<b>Size:</b> {escape(sizes(entry))}",
-        entry.get("versions") and f"<b>Releases:</b> {escape(entry['versions']['summary'])}",
-        twins and f"<b>Likely duplicate of:</b> {', '.join(twins)}",
+        *(f"<b>{caption}:</b> {escape(text)}" for caption, text in facts.items() if text),
     ]
-    parts = [
-        f'<h2>{name} <span class="status">{status}</span></h2>',
-        *(f"<p>{line}</p>" for line in lines if line),
-    ]
+    if group:
+        lines.append(f"<b>Likely duplicate of:</b> {_links(n for n in group if n != entry['name'])}")
+    parts = [f"<p>{line}</p>" for line in lines if line]
     if entry["notes"]:
         parts.append("<ul>" + "".join(f"<li>{escape(note)}</li>" for note in entry["notes"]) + "</ul>")
     for file, caption in _FILES.items():
@@ -89,4 +162,4 @@ def _article(entry: Mapping[str, Any], group: list[str], read: Callable[[str, st
             opened = " open" if file == "repro.py" else ""
             shown = escape(text[:LONGEST_SHOWN] + "\n…" if len(text) > LONGEST_SHOWN else text)
             parts.append(f"<details{opened}><summary>{caption}</summary><pre>{shown}</pre></details>")
-    return f'<article id="item-{name}" class="{status}">\n' + "\n".join(parts) + "\n</article>\n"
+    return "\n".join(parts)

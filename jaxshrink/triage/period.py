@@ -1,7 +1,7 @@
 """Environments as they were while one JAX release was the newest."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from packaging.version import Version
@@ -22,16 +22,34 @@ def jax_releases(first: Version | None = None, last: Version | None = None) -> l
     return found
 
 
-def build_period(jax: Version, others: Sequence[str], python: str | None, *, precompile: bool = True) -> Path:
-    """An interpreter with this JAX and `others`, from wheels; on `python` if it can be, else on another."""
+def newest_jax() -> Version:
+    if not (release := find_release("jax")):
+        raise UsageError("The package index has no JAX.")
+    return release.version
+
+
+def build_period(
+    jax: Version,
+    others: Sequence[str],
+    python: str | None,
+    *,
+    until: datetime | None = None,
+    precompile: bool = True,
+) -> Path:
+    """An interpreter with this JAX and `others`, from wheels; on `python` if it can be, else on another.
+
+    What is not pinned is as it was when the next JAX came out, or at `until` if that is earlier.
+    """
     header = Header(python, (f"jax=={jax}", f"jaxlib<={jax}", *others))
     own = find_release(f"jax=={jax}")
     as_of = None
-    if own and own.uploaded and (successor := _successor(jax)) and successor.uploaded:
+    successor = _successor(jax)
+    ends = [day for day in (until, successor.uploaded if successor else None) if day]
+    if own and own.uploaded and ends:
         # A reporter may have kept an old JAX beside a later library.
         pinned = [find_release(requirement) for requirement in others if "==" in requirement]
         later = [r.uploaded + timedelta(days=1) for r in [own, *pinned] if r and r.uploaded]
-        as_of = max(successor.uploaded, *later).isoformat()
+        as_of = max(min(ends), *later).isoformat()
     # Last, the Python that was a year or two old then (3.11 in 2024), which uv may have to download.
     contemporary = [f"==3.{own.uploaded.year - 2013}.*"] if own and own.uploaded else []
     errors = []

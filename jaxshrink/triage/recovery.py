@@ -1,136 +1,134 @@
 """From a report's text to a program that fails as reported, or to the reason why there is none."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import dataclasses
+from collections.abc import Iterator
 
-from packaging.version import Version
-
-from jaxshrink.environments import Header, read_header, without_header, write_header
+from jaxshrink.environments import read_header
 from jaxshrink.errors import UsageError
-from jaxshrink.failure import Failure, from_output
+from jaxshrink.failure import exceptions_in
 from jaxshrink.failure.record import BACKEND_ERRORS
-from jaxshrink.processes import Ending
+from jaxshrink.triage.attempt import SCRIPT, Attempt, run_code
 from jaxshrink.triage.job import Finding, Settings
 from jaxshrink.triage.launcher import Launcher
-from jaxshrink.triage.minimizer import MISSING_HARDWARE
-from jaxshrink.triage.period import OLDEST_SUPPORTED
-from jaxshrink.triage.reported_environment import environment, pinned_versions
+from jaxshrink.triage.misses import explain_miss, lacks_hardware
+from jaxshrink.triage.packages import LIBRARIES
+from jaxshrink.triage.repairs import find_repair
+from jaxshrink.triage.reported_environment import JaxChoice, environment, jax_choices, pinned_versions
 from jaxshrink.triage.reports import Claims, ReportedCode
+from jaxshrink.triage.reports.assertions import with_assertions
 
-# Each run may take the whole time limit.
-MOST_RUNS = 8
+# Each may take the whole time limit.
+MOST_ATTEMPTS = 8
+MOST_REPAIRS = 3
 # A reported hang is believed after this long, or after half the time limit if that is less.
 HANG_SECONDS = 60
-SCRIPT = "recovered.py"
-_ACCELERATORS = {"gpu": "a GPU", "tpu": "a TPU", "metal": "Metal"}
 
 
-@dataclass(frozen=True)
-class Recovered:
-    code: str  # with a header
-    python: Path
-    notes: list[str]
-    options: tuple[str, ...]
+@dataclasses.dataclass
+class Recovery:
+    """The attempts at one report."""
 
+    claims: Claims
+    launcher: Launcher
+    settings: Settings
+    misses: list[tuple[Attempt, Finding]] = dataclasses.field(default_factory=list)
+    refusals: list[Finding] = dataclasses.field(default_factory=list)
 
-def recover(
-    programs: list[ReportedCode], claims: Claims, launcher: Launcher, settings: Settings
-) -> Recovered | Finding:
-    """The first reading that fails as reported. Failing that, the first program that ran decides."""
-    seconds = (
-        min(HANG_SECONDS, settings.max_time / 2) if claims.hangs and not claims.errors else settings.max_time
-    )
-    ran: list[Finding] = []
-    refused: list[Finding] = []
-    runs = 0
-    for program in programs:
-        if runs >= MOST_RUNS:
-            break
-        prepared = _prepare(program, claims, settings)
-        if isinstance(prepared, Finding):
-            refused.append(prepared)
-            continue
-        python, header, notes = prepared
-        findings = []
-        for reading in program.readings[: MOST_RUNS - runs]:
-            runs += 1
-            code = write_header(header) + without_header(reading)
-            ending = launcher.python(python, [SCRIPT], {SCRIPT: code.encode()}, seconds)
-            failure = None if ending.limit else from_output(ending.status, ending.output)
-            if ending.limit == "time" and claims.hangs and not claims.errors:
-                return Recovered(code, python, notes, ("--hang-after", f"{min(seconds, 20):g}"))
-            if failure and _is_the_bug(failure, program, claims):
-                return Recovered(code, python, notes, ())
-            finding = _explain(ending, failure, program, claims, header.pin("jax"))
-            finding.notes, finding.facts = notes, {"jax": header.pin("jax")}
-            finding.files = {SCRIPT: code.encode(), "log.txt": ending.output[-100_000:].encode()}
-            findings.append(finding)
-            if ending.limit:
+    def reproduce(self, programs: list[ReportedCode]) -> Attempt | None:
+        """The first attempt that fails as reported."""
+        for program in programs:
+            for attempt in self._attempts(program):
+                if self._is_the_bug(attempt, program):
+                    return attempt
+                if asserting := self._with_assertions(attempt, program):
+                    return asserting
+                self.misses.append((attempt, explain_miss(attempt, self.claims)))
+                if len(self.misses) >= MOST_ATTEMPTS:
+                    return None
+                if attempt.ending.limit:
+                    break
+        return None
+
+    def best_miss(self) -> tuple[Attempt, Finding] | None:
+        """The first program that ran decides, by the attempt that got furthest."""
+        own = [miss for miss in self.misses if miss[0].program is self.misses[0][0].program]
+        return min(own, key=lambda miss: miss[1].status == "cannot-run", default=None)
+
+    def why_not(self, main: ReportedCode) -> Finding:
+        best = self.best_miss()
+        main_was_refused = bool(main.packages - self.settings.allowed)
+        if not best or (main_was_refused and best[1].status == "not-reproduced"):
+            finding = self.refusals[0]  # what passed may be a workaround from a comment
+        else:
+            finding = best[1]
+            finding.notes += dict.fromkeys(f"Not everything was run. {r.reason}" for r in self.refusals)
+        finding.final = all(refusal.final for refusal in self.refusals)
+        return finding
+
+    def _attempts(self, program: ReportedCode) -> Iterator[Attempt]:
+        if unknown := sorted(program.packages - self.settings.allowed):
+            reason = (
+                f"Its code imports {', '.join(unknown)}, which only --allow-package lets a report install."
+            )
+            self.refusals.append(Finding("cannot-run", reason, files={SCRIPT: program.readings[0].encode()}))
+            return
+        versions = self.claims.versions | _pins(program, self.settings)
+        nameless = None if program.packages & LIBRARIES else self.claims.nameless_version
+        for choice in jax_choices(versions, self.claims.opened, nameless):
+            try:
+                for reading in program.readings:
+                    yield self._run_and_repair(program, reading, choice, versions)
+            except UsageError as error:
+                self.refusals.append(Finding("cannot-run", " ".join(str(error).split()), final=False))
+            if program.flaw and self.misses:  # no other release will supply what the code lacks
+                return
+
+    def _run_and_repair(
+        self, program: ReportedCode, code: str, choice: JaxChoice, versions: dict[str, str]
+    ) -> Attempt:
+        packages, notes = program.packages, [f"The code {repair}." for repair in program.repairs]
+        seconds = self.settings.max_time
+        if self.claims.only_hangs:
+            seconds = min(HANG_SECONDS, seconds / 2)
+        for _ in range(MOST_REPAIRS + 1):
+            built = environment(choice, versions, packages, self.claims.opened)
+            attempt = run_code(self.launcher, program, code, built, notes, seconds)
+            if not attempt.failure or self.claims.quotes(attempt.failure):
                 break
-        ran.append(min(findings, key=lambda finding: finding.status == "cannot-run"))
-    finding = (ran or refused)[0]
-    main_was_refused = bool(programs[0].packages - settings.allowed)
-    if main_was_refused and finding.status == "not-reproduced":
-        finding = refused[0]  # what passed may be a workaround from a comment
-    elif ran:
-        finding.notes += dict.fromkeys(f"Other code in the report was not run. {r.reason}" for r in refused)
-    finding.final = all(other.final for other in refused)
-    return finding
+            repair = find_repair(code, attempt.failure, attempt.ending.output, built, self.settings.allowed)
+            if not repair or repair.note in notes:
+                break
+            code, notes = repair.code, [*notes, repair.note]
+            if repair.package:
+                packages = packages | {repair.package}
+        return attempt
 
+    def _is_the_bug(self, attempt: Attempt, program: ReportedCode) -> bool:
+        failure, claims = attempt.failure, self.claims
+        if attempt.ending.limit == "time":
+            return claims.only_hangs
+        if not failure or lacks_hardware(failure, claims):
+            return False
+        if any(map(claims.quotes, exceptions_in(attempt.ending.output))):  # perhaps the final error's cause
+            return True
+        # With no error to compare, a TypeError may come from a wrong guess at the indentation.
+        guessed = claims.summary is None and len(program.readings) > 1
+        if guessed and failure.kind == "trace-error" and failure.error not in BACKEND_ERRORS:
+            return False
+        return claims.is_reported(failure)
 
-def _is_the_bug(failure: Failure, program: ReportedCode, claims: Claims) -> bool:
-    # With no error to compare, a TypeError may come from a wrong guess at the indentation.
-    doubtful = claims.summary is None and len(program.readings) > 1 and failure.kind == "trace-error"
-    doubtful = doubtful and failure.error not in BACKEND_ERRORS
-    return claims.is_reported(failure) and not doubtful and not _lacks_hardware(failure, claims)
-
-
-def _lacks_hardware(failure: Failure, claims: Claims) -> bool:
-    """Whether it fails only for want of the reporter's devices, unless that is the very complaint."""
-    reported = any(MISSING_HARDWARE.search(error.message) for error in claims.errors)
-    return bool(MISSING_HARDWARE.search(failure.message)) and not (reported and claims.platform == "cpu")
-
-
-def _explain(
-    ending: Ending, failure: Failure | None, program: ReportedCode, claims: Claims, jax: str | None
-) -> Finding:
-    """What one run that did not fail as reported means."""
-    here = f"on a CPU with jax {jax}"
-    if (reported := claims.versions.get("jax")) and Version(reported) < OLDEST_SUPPORTED:
-        here += f" (the reported {reported} is too old)"
-    if ending.limit:
-        return Finding("cannot-run", f"Its code was stopped at the {ending.limit} limit {here}.", "repro")
-    if failure and _lacks_hardware(failure, claims):
-        return Finding("needs-hardware", f"Its code asks for other devices: {failure.summary}", "hardware")
-    if program.flaw and (
-        failure is None or failure.error in ("NameError", "SyntaxError", "IndentationError")
-    ):
-        if "not valid Python" in program.flaw:
-            return Finding("cannot-run", f"Its code is damaged: {program.flaw}", "repro")
-        return Finding("needs-repro", f"Its code is incomplete: {program.flaw}.", "repro")
-    if failure:
-        return Finding(
-            "cannot-run", f"Its code fails {here}, but not as reported: {failure.summary}", "repro"
+    def _with_assertions(self, passed: Attempt, program: ReportedCode) -> Attempt | None:
+        """The code again, if it fails once it asserts what the report only shows."""
+        if not passed.passes or not (asserting := with_assertions(passed.code, self.claims)):
+            return None
+        notes = [*passed.own_notes, "The code only showed its result, so an assertion was added."]
+        attempt = run_code(
+            self.launcher, program, asserting.code, passed.built, notes, self.settings.max_time
         )
-    if claims.platform in _ACCELERATORS:
-        there = _ACCELERATORS[claims.platform]
-        return Finding("needs-hardware", f"Its code passes {here}; the report is about {there}.", "hardware")
-    ask = "environment" if claims.summary else "assertion"
-    return Finding("not-reproduced", f"Its code passes {here}.", ask)
-
-
-def _prepare(
-    program: ReportedCode, claims: Claims, settings: Settings
-) -> tuple[Path, Header, list[str]] | Finding:
-    if unknown := sorted(program.packages - settings.allowed):
-        reason = f"Its code imports {', '.join(unknown)}, which only --allow-package lets a report install."
-        return Finding("cannot-run", reason, "repro", files={SCRIPT: program.readings[0].encode()})
-    versions = claims.versions | _pins(program, settings)
-    try:
-        python, header, notes = environment(versions, program.packages)
-    except UsageError as error:
-        return Finding("cannot-run", " ".join(str(error).split()), final=False)
-    return python, header, [*(f"The code {repair}." for repair in program.repairs), *notes]
+        if attempt.failure and attempt.failure.error == "AssertionError":
+            return dataclasses.replace(attempt, added=asserting)
+        passed.values_checked = attempt.passes
+        return None
 
 
 def _pins(program: ReportedCode, settings: Settings) -> dict[str, str]:

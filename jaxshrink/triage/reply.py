@@ -1,33 +1,96 @@
-"""The reply that asks a reporter for what is missing. It is written to a file, and never posted."""
+"""The reply to a report. It is written to a file, and never posted.
+
+Whatever a report or its code had a hand in stands in a code block, where no mention or link comes alive.
+"""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 
+from jaxshrink.environments import cache_folder
 from jaxshrink.triage.job import Finding
 from jaxshrink.triage.reports import Claims
 
+# GitHub takes 65,536 characters in a comment.
+LONGEST_BLOCK = 8000
 _REQUESTS = {
-    "hardware": "We cannot reproduce this without your hardware. Could you run this where it fails?",
-    "repro": "We need a program that we can run. Could you run this in the environment where yours fails?",
+    "hardware": "We have only a CPU here. Could you run this on the machine where it fails?",
+    "repro": "We found no program in the report that we can run on its own. "
+    "Could you run this in the environment where yours fails?",
     "environment": "It may take something that only your machine has. Could you run this where it fails?",
-    "assertion": "Could you make your program end with an assertion that shows the wrong result "
-    "(such as `np.testing.assert_allclose(actual, expected)`), and run this where it fails?",
+    "other-error": "We may have copied your code wrongly, or our environment may differ from yours. "
+    "Could you run this where it fails?",
+    "versions": "We did not run your exact versions, which may be the only cause of this error. "
+    "If your problem is still there with a current JAX, could you run this where it fails?",
+    "may-be-fixed": "We did not run your exact versions, so this may be fixed. "
+    "If it is still there with a current JAX, could you run this where it fails?",
+    "assertion": "We could not tell automatically which value is wrong. Could you end your program with an "
+    "assertion (such as `np.testing.assert_allclose(actual, expected)`), and run this?",
 }
 
 
-def write_reply(finding: Finding, claims: Claims) -> str:
-    options = " --hang-after 60" if claims.hangs and not claims.errors else ""
+def write_reply(finding: Finding, claims: Claims, install_from: str | None = None) -> str | None:
+    """None where the reporter can neither learn nor do anything, as when the fault is ours."""
+    if finding.status == "reduced":
+        return reproduced_reply(finding)
+    if not finding.ask:
+        return None
+    options = " --hang-after 60" if claims.only_hangs else ""
+    install = f"python -m pip install '{install_from}'"
+    if not install_from:
+        install = "python -m pip install ./jaxshrink  # a clone of its repository"
     paragraphs = [
         "Thanks for the report. An automatic attempt to reproduce it ended with:",
-        fenced(finding.reason, "text"),
-        _REQUESTS[finding.ask] + " It needs jaxshrink, whose installation leaves your JAX as it is.",
-        fenced(f"jaxshrink your_script.py{options}", "sh"),
-        "It shrinks your program to a few lines that fail the same way. Please paste "
-        "`jaxshrink-out/report.md` here. If your code or data is confidential, add `--private`.",
+        fenced("\n".join([finding.reason, *finding.notes]), "text"),
+        _REQUESTS[finding.ask],
+        fenced(f"{install}\njaxshrink your_script.py{options}", "sh"),
+        "jaxshrink leaves your JAX as it is, and shrinks your program to a few lines that fail the same way. "
+        "Please paste `jaxshrink-out/report.md` here. If your code or data is confidential, add `--private`.",
     ]
     return "\n\n".join(paragraphs) + "\n"
 
 
+def reproduced_reply(finding: Finding) -> str:
+    return "\n\n".join(_reproduced(finding)) + "\n"
+
+
+def _reproduced(finding: Finding) -> Iterator[str]:
+    yield f"Thanks for the report. An automatic run reproduced it with jax {finding.facts['jax']}:"
+    yield fenced(finding.reason, "text")
+    newest = finding.facts.get("newest", {})
+    if newest.get("verdict") == "passes":
+        yield (
+            f"**This may be fixed:** the same code passes with jax {newest['version']} and the libraries "
+            "of its time. Could you upgrade, and tell us whether the problem is gone?"
+        )
+    elif newest.get("verdict") == "fails":
+        yield f"It still fails with jax {newest['version']}."
+    elif newest:
+        yield f"We could not tell whether jax {newest['version']} has the problem:"
+        yield fenced(newest["reason"], "text")
+    if history := finding.facts.get("versions"):
+        yield f"Across releases: {history['summary']}."
+    if finding.facts.get("minimal_already"):
+        yield "Your example is minimal already: nothing could be removed."
+    elif finding.facts.get("shrunk", True):
+        yield "This smaller program fails the same way:"
+        yield fenced(finding.files["repro.py"].decode(errors="replace").rstrip(), "python")
+    elif finding.facts["kind"] in ("nan", "wrong-result"):
+        yield "This is the program that we ran:"
+        yield fenced(finding.files["repro.py"].decode(errors="replace").rstrip(), "python")
+
+
 def fenced(text: str, language: str) -> str:
-    """A code block that nothing in `text` can close, so that no link, mention or HTML in it comes alive."""
+    """A code block that nothing in `text` can close, and that names no folder of this machine."""
+    text = _without_our_folders(text)
+    if len(text) > LONGEST_BLOCK:
+        text = text[:LONGEST_BLOCK] + "\n[cut here]"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}"
+
+
+def _without_our_folders(text: str) -> str:
+    environments = re.escape(str(cache_folder() / "environments"))
+    text = re.sub(rf"{environments}/\w+/(?:lib/python[\d.]+/site-packages/)?", "", text)
+    text = re.sub(r"(?<![\w.-])(?:/[\w.-]+){1,12}/jaxshrink-\w+/\w+/", "", text)  # a scratch folder
+    return text.replace(f"{Path.home()}/", "~/")

@@ -1,15 +1,35 @@
 """An environment as close to a stranger's word as can safely be had."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from packaging.version import Version
 
-from jaxshrink.environments import Header, find_release
+from jaxshrink.environments import Header, Release, find_release
 from jaxshrink.errors import UsageError
 from jaxshrink.triage.job import Settings
-from jaxshrink.triage.packages import name_of
-from jaxshrink.triage.period import OLDEST_SUPPORTED, build_period
+from jaxshrink.triage.packages import LIBRARIES, name_of
+from jaxshrink.triage.period import OLDEST_SUPPORTED, build_period, newest_jax
+
+
+@dataclass(frozen=True)
+class JaxChoice:
+    version: Version
+    why: str = ""  # completes "jax 0.6.0 was used, because ..."; empty if it is the reported one
+    keeps_pins: bool = True  # whether the other reported versions go with it
+
+
+@dataclass(frozen=True)
+class BuiltEnvironment:
+    python: Path
+    header: Header  # pins what was really installed
+    notes: list[str]  # each difference from the report
+
+    def has_module(self, name: str) -> bool:
+        path = _site_packages(self.python).joinpath(*name.split("."))
+        return path.is_dir() or path.with_suffix(".py").is_file()
 
 
 def pinned_versions(header: Header, settings: Settings) -> dict[str, str]:
@@ -17,51 +37,104 @@ def pinned_versions(header: Header, settings: Settings) -> dict[str, str]:
     return {name: version for name in sorted(names) if (version := header.pin(name))}
 
 
-def environment(versions: dict[str, str], packages: set[str]) -> tuple[Path, Header, list[str]]:
-    """An interpreter as close to the reported versions as can be had, and notes on each difference."""
-    jax, notes = _nearest_jax(versions.get("jax"))
+def jax_choices(
+    versions: Mapping[str, str], opened: datetime | None = None, nameless: str | None = None
+) -> list[JaxChoice]:
+    """The releases that the reporter may have had, the likeliest first."""
+    choices = _named(versions["jax"], opened) if "jax" in versions else _guessed(versions, opened, nameless)
+    by_version: dict[Version, JaxChoice] = {}
+    for choice in choices:
+        if choice.version < OLDEST_SUPPORTED:
+            whose = (
+                f"{choice.why} ({choice.version}), which" if choice.why else f"the reported {choice.version}"
+            )
+            choice = JaxChoice(OLDEST_SUPPORTED, f"{whose} is too old for jaxshrink", keeps_pins=False)
+        by_version.setdefault(choice.version, choice)
+    return list(by_version.values())
+
+
+def _named(reported: str, opened: datetime | None) -> Iterator[JaxChoice]:
+    if Version(reported) < OLDEST_SUPPORTED:
+        yield JaxChoice(Version(reported))
+        return
+    exact = find_release(f"jax=={reported}")
+    if exact and not (opened and exact.uploaded and exact.uploaded > opened):
+        yield JaxChoice(exact.version)
+        return
+    # A nightly build carries the number of the release to come, which may already have the fix.
+    if before := find_release(f"jax<={reported}", as_of=opened):
+        why = f"{reported} was no release{' when the issue was opened' if opened else ''}"
+        yield JaxChoice(before.version, why, keeps_pins=False)
+    if exact:
+        yield JaxChoice(exact.version)
+    elif not before:
+        yield JaxChoice(newest_jax(), f"{reported} is no release", keeps_pins=False)
+
+
+def _guessed(
+    versions: Mapping[str, str], opened: datetime | None, nameless: str | None
+) -> Iterator[JaxChoice]:
+    if nameless and (release := find_release(f"jax=={nameless}", as_of=opened)):
+        yield JaxChoice(release.version, "the report gives this number, though without a name")
+    for name in sorted(versions.keys() & LIBRARIES)[:1]:
+        successor = find_release(f"{name}>{versions[name]}", lowest=True, as_of=opened)
+        if successor and (release := _newest_on(successor.uploaded)):
+            why = f"the report names none, so we took the one that goes with {name} {versions[name]}"
+            yield JaxChoice(release.version, why)
+    if release := _newest_on(opened):
+        yield JaxChoice(release.version, "the report names none, so we took the newest of its day")
+    else:
+        yield JaxChoice(newest_jax(), "the report names none, so we took the newest")
+
+
+def _newest_on(day: datetime | None) -> Release | None:
+    return find_release("jax", as_of=day) if day else None
+
+
+def environment(
+    choice: JaxChoice, versions: Mapping[str, str], packages: set[str], opened: datetime | None = None
+) -> BuiltEnvironment:
+    """This JAX, with as many of the other reported versions as fit it."""
+    jax = choice.version
+    notes = [f"jax {jax} was used, because {choice.why}."] if choice.why else []
     wanted = {"jaxlib", "numpy", "scipy", *packages} - {"jax"}
-    pins = {} if notes and "jax" in versions else {n: v for n, v in versions.items() if n in wanted}
+    pins = {name: version for name, version in versions.items() if name in wanted and choice.keeps_pins}
     python = f"=={'.'.join(versions['python'].split('.')[:2])}.*" if "python" in versions else None
     if python and Version(versions["python"]) < Version("3.9"):
         python = None
+    # A library's later release may have the fix. For JAX alone the day would only multiply environments.
+    until = opened if packages & LIBRARIES else None
     errors = []
     for kept in _fewer_and_fewer(pins):
         others = sorted([*(f"{n}=={v}" for n, v in kept.items()), *(packages - {"jax", "jaxlib", *kept})])
         try:
-            interpreter = build_period(jax, others, python)
+            interpreter = build_period(jax, others, python, until=until)
         except UsageError as error:
             errors.append(error)
             continue
         if dropped := [f"{name} {version}" for name, version in pins.items() if name not in kept]:
             notes.append(f"The reported {', '.join(dropped)} gave way to what fits jax {jax}.")
-        return interpreter, _installed(interpreter, {"jax", *wanted}), notes
+        return BuiltEnvironment(interpreter, _installed(interpreter, {"jax", *wanted}), notes)
     raise errors[-1]
 
 
 def _fewer_and_fewer(pins: dict[str, str]) -> Iterator[dict[str, str]]:
     yield pins
-    if "jaxlib" in pins and len(pins) > 1:
-        yield {"jaxlib": pins["jaxlib"]}
+    for group in (LIBRARIES, {"jaxlib"}):
+        some = {name: version for name, version in pins.items() if name in group}
+        if some and some != pins:
+            yield some
     if pins:
         yield {}
 
 
-def _nearest_jax(reported: str | None) -> tuple[Version, list[str]]:
-    if reported and Version(reported) < OLDEST_SUPPORTED:
-        note = f"The reported release ({reported}) is too old to shrink; jax {OLDEST_SUPPORTED} was used."
-        return OLDEST_SUPPORTED, [note]
-    if reported and (exact := find_release(f"jax=={reported}")):
-        return exact.version, []
-    if not (nearest := find_release(f"jax<={reported}" if reported else "jax")):
-        raise UsageError("The package index has no JAX.")
-    why = f"jax {reported} is no release" if reported else "The report names no JAX version"
-    return nearest.version, [f"{why}; jax {nearest.version} was used."]
+def _site_packages(python: Path) -> Path:
+    return next(python.parents[1].glob("lib/python*/site-packages"))
 
 
 def _installed(python: Path, packages: set[str]) -> Header:
     """Pins for what was really installed, so that the recovered file runs the same elsewhere."""
-    site = next(python.parents[1].glob("lib/python*/site-packages"))
+    site = _site_packages(python)
     found = (folder.stem.partition("-") for folder in site.glob("*.dist-info"))
     pins = sorted(f"{name_of(name)}=={version}" for name, _, version in found if name_of(name) in packages)
     return Header(f"=={site.parent.name.removeprefix('python')}.*", tuple(pins))

@@ -1,8 +1,10 @@
 """The bubblewrap command that shuts a stranger's code in."""
 
 import functools
+import math
 import os
 import re
+import resource
 import shutil
 import site
 import sys
@@ -37,7 +39,9 @@ def _refusal(bwrap: str) -> str | None:
     return f"bubblewrap does not work here ({ending.output.strip()})" if ending.status else None
 
 
-def wrapper(python: Path, readable: Iterable[Path], writable: Mapping[Path, Path], cwd: Path) -> list[str]:
+def wrapper(
+    python: Path, readable: Iterable[Path], writable: Mapping[Path, Path], cwd: Path, disk: float
+) -> list[str]:
     """The words to put before a command. `writable` maps a folder inside to the one outside."""
     readable = [*map(Path, _SYSTEM), *_installation(python), *_own_installation(), *readable]
     for folder in readable:
@@ -46,8 +50,24 @@ def wrapper(python: Path, readable: Iterable[Path], writable: Mapping[Path, Path
     binds = [str(word) for inside, outside in writable.items() for word in ("--bind", outside, inside)]
     return [
         *(shutil.which("bwrap") or "bwrap", *_ISOLATION, *binds, *_read_only(readable)),
-        *("--setenv", "PYTHONUSERBASE", site.getuserbase(), "--remount-ro", "/", "--chdir", str(cwd), "--"),
+        *("--setenv", "PYTHONUSERBASE", site.getuserbase(), "--chdir", str(cwd)),
+        *("--remount-ro", "/", "--remount-ro", "/dev", "--", *_kernel_limits(disk)),
     ]
+
+
+def _kernel_limits(disk: float) -> list[str]:
+    """What holds between two looks of the watch: the size of one file, and the number of threads."""
+    prlimit = shutil.which("prlimit", path=ENVIRONMENT["PATH"])
+    if not prlimit:
+        return []
+    # XLA starts several threads for each core, in each process of a search.
+    wanted = {"nproc": 4096 + 64 * (os.cpu_count() or 1), "fsize": disk}
+    options = []
+    for name, value in wanted.items():
+        allowed = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))[1]
+        if value < (math.inf if allowed == resource.RLIM_INFINITY else allowed):
+            options.append(f"--{name}={math.ceil(value)}")
+    return [prlimit, *options, "--"]
 
 
 def _read_only(paths: Iterable[Path]) -> list[str]:

@@ -11,16 +11,26 @@ from jaxshrink.triage.duplicates import find_duplicates
 from jaxshrink.triage.items import Item
 from jaxshrink.triage.job import Finding, Settings
 from jaxshrink.triage.launcher import write_files
+from jaxshrink.triage.newest import can_be_closed
 from jaxshrink.triage.page import render
 
 FORMAT = 1
 Entry = dict[str, Any]
+# At their defaults these are left out of a digest, so that folders written before they existed still resume.
+_LATER_SETTINGS = ("disk", "try_newest", "install_from")
+_OWN_KEYS = ("name", "status", "reason", "source", "title", "url", "state", "notes", "files")
 
 
 def digest(item: Item, settings: Settings) -> str:
     """What a finished item's result depends on."""
     chosen = vars(settings) | {"allowed": sorted(settings.allowed)}
-    return hashlib.sha256(repr((vars(item) | {"source": ""}, chosen)).encode()).hexdigest()
+    del chosen["newest"]  # another release is tried on the finished item
+    for name in _LATER_SETTINGS:
+        if chosen[name] == getattr(Settings, name):
+            del chosen[name]
+    content = vars(item) | {"source": ""}
+    del content["earlier"]
+    return hashlib.sha256(repr((content, chosen)).encode()).hexdigest()
 
 
 class Store:
@@ -44,6 +54,17 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
+    def finding(self, entry: Entry) -> Finding | None:
+        """A finished item as it was saved, unless one of its files is gone."""
+        try:
+            files = {
+                name: (self.out / "items" / entry["name"] / name).read_bytes() for name in entry["files"]
+            }
+        except OSError:
+            return None
+        facts = {key: value for key, value in entry.items() if key not in _OWN_KEYS}
+        return Finding(entry["status"], entry["reason"], notes=entry["notes"], facts=facts, files=files)
+
     def save(self, item: Item, finding: Finding, digest: str) -> Entry:
         entry = {
             "name": item.name,
@@ -52,6 +73,7 @@ class Store:
             "source": item.source,
             "title": item.report.title if item.report else "",
             "url": item.report.url if item.report else "",
+            "state": item.report.state if item.report else "",
             "notes": finding.notes,
             "files": sorted(finding.files),
             **finding.facts,
@@ -66,6 +88,7 @@ class Store:
     def publish(self, entries: list[Entry]) -> dict[str, Any]:
         repros = {entry["name"]: self._text(entry["name"], "repro.py") for entry in entries}
         results = {"format": FORMAT, "items": entries, "duplicates": find_duplicates(entries, repros)}
+        results["can_be_closed"] = [entry["name"] for entry in entries if can_be_closed(entry)]
         _replace(self.out / "results.json", json.dumps(results, indent=2) + "\n")
         _replace(self.out / "index.html", render(results, self._text))
         return results

@@ -9,7 +9,7 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
-from jaxshrink.environments import Header, choose_interpreter, read_header
+from jaxshrink.environments import Header, borrowing, choose_interpreter, read_header
 from jaxshrink.errors import JaxshrinkError, UsageError
 from jaxshrink.failure import Failure, from_output
 from jaxshrink.inputs import load
@@ -18,10 +18,13 @@ from jaxshrink.triage.history import Trial, history, next_release
 from jaxshrink.triage.launcher import Files, Launcher
 from jaxshrink.triage.packages import KNOWN, imported_packages, name_of
 from jaxshrink.triage.period import build_period, jax_releases
+from jaxshrink.triage.reports.claims import alike
 
 HANG = Failure("hang", None, "Timeout")
+_OUT_OF_MEMORY = Failure("out-of-memory", None, "MemoryError")
+_PAST_A_LIMIT = Failure("exit", None, "Stopped at the sandbox's limit on disk or processes")
 # These come with JAX, in the versions of each release's time.
-_PART_OF_JAX = ("jax", "jaxlib", "ml-dtypes", "numpy", "opt-einsum", "scipy")
+_PART_OF_JAX = ("jax", "jaxlib", "ml-dtypes", "numpy", "opt-einsum")
 _CANNOT_START = ("SyntaxError", "IndentationError", "ModuleNotFoundError")
 _TELL_VERSION = "from importlib.metadata import version; print('jax version:', version('jax'))"
 
@@ -39,6 +42,7 @@ class BisectOptions:
     hang_after: float | None = None
     attempts: int = 1
     seconds: float = 300  # for one run
+    reworded: bool = False  # whether a message that is mostly the same counts as the same
 
 
 @dataclass(frozen=True)
@@ -115,23 +119,28 @@ def _jax_version(launcher: Launcher, python: Path) -> Version:
 
 
 def _try(repro: Bisected, release: Version, failure: Failure, search: BisectOptions) -> Trial:
-    try:
-        python = _interpreter(repro.header, release)
-    except UsageError as error:
-        return Trial("skipped", f"cannot be installed: {str(error).splitlines()[-1]}", "not installed")
+    with borrowing():
+        try:
+            python = _interpreter(repro.header, release)
+        except UsageError as error:
+            return Trial("skipped", f"cannot be installed: {str(error).splitlines()[-1]}", "not installed")
+        return try_on(python, repro, failure, search)
+
+
+def try_on(python: Path, repro: Bisected, failure: Failure, search: BisectOptions) -> Trial:
     seen = _run(repro, python, search)
     if seen is None:
         return Trial("passes")
-    if failure.same_as(seen, search.match):
+    if failure.same_as(seen, search.match) or (search.reworded and alike(failure, seen)):
         return Trial("fails")
     return Trial("skipped", f"fails for another reason: {seen.summary}", f"{seen.error} {seen.fingerprint}")
 
 
 def _interpreter(header: Header, release: Version) -> Path:
-    return build_period(release, _companions(header, release), header.python, precompile=False)
+    return build_period(release, companions(header, release), header.python, precompile=False)
 
 
-def _companions(header: Header, release: Version) -> list[str]:
+def companions(header: Header, release: Version) -> list[str]:
     """The header's other packages, unpinned. JAX's own plugins are released in step with jaxlib."""
     found = []
     for requirement in header.requirements:
@@ -151,7 +160,7 @@ def _run(repro: Bisected, python: Path, search: BisectOptions) -> Failure | None
         seconds = search.hang_after or search.seconds
         ending = repro.launcher.python(python, ["--", repro.script], repro.files, seconds)
         if ending.limit:
-            return HANG if ending.limit == "time" else Failure("out-of-memory", None, "MemoryError")
+            return {"time": HANG, "memory": _OUT_OF_MEMORY}.get(ending.limit, _PAST_A_LIMIT)
         if failure := from_output(ending.status, ending.output):
             return failure
     return None

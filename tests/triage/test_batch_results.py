@@ -10,9 +10,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from jaxshrink.errors import UsageError
-from jaxshrink.processes import Ending, run
+from jaxshrink.processes import run
 from jaxshrink.triage.items import Item
 from jaxshrink.triage.job import Finding, Settings
+from jaxshrink.triage.launcher import RunEnd
 from jaxshrink.triage.minimizer import judge
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.reply import write_reply
@@ -21,15 +22,24 @@ from jaxshrink.triage.store import Store
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 MARKUP = '</pre><img src=x><script>document.title = 1</script> "quoted" ``` [a](b) @someone'
-# Opens the page in a frame, clicks each filter as a user would, and writes down what is visible.
-VISITOR = """<iframe src="index.html"></iframe><script>onload = () => {
-  const page = frames[0].document, seen = {};
+# Opens the page in a narrow frame, uses its controls as a user would, and writes down what is visible.
+VISITOR = """<iframe src="index.html" width="360"></iframe><script>onload = () => {
+  const page = frames[0].document, form = page.querySelector("form"), seen = {};
+  const shown = selector => [...page.querySelectorAll(selector)].filter(item => item.offsetHeight);
+  const choose = (name, value) => {
+    form.reset();
+    form.elements[name].value = value;
+    form.dispatchEvent(new Event("input"));
+    seen[`${name}=${value}`] = shown(".item").map(item => item.id.slice(5)).join("");
+  };
+  for (const menu of shown("select")) for (const option of menu.options) choose(menu.name, option.value);
+  choose("words", "NO CODE");
+  page.querySelector("#closable a").click();
+  seen.revealed = shown(".item[open]").map(item => item.id);
+  for (const details of page.querySelectorAll("details")) details.open = true;
   seen.text = page.body.innerText;
-  seen.foreign = page.querySelectorAll("img, script, a[href^='javascript']").length;
-  for (const label of page.querySelectorAll("label")) {
-    label.click();
-    seen[label.innerText] = [...page.querySelectorAll("article")].filter(a => a.offsetHeight).map(a => a.id);
-  }
+  seen.foreign = page.querySelectorAll("img, main script, a[href^='javascript']").length;
+  seen.overflows = page.documentElement.scrollWidth > page.documentElement.clientWidth;
   document.body.textContent = "SEEN" + JSON.stringify(seen) + "END";
 }</script>"""
 
@@ -64,8 +74,16 @@ def test_groups_need_the_same_failure_and_the_same_operations_in_any_spelling(tm
 
 
 @pytest.mark.skipif(not CHROMIUM and not os.environ.get("CI"), reason="Chromium is not installed")
-def test_the_page_filters_by_status_and_shows_a_reports_markup_as_text(tmp_path):
-    findings = {"a": reduced("sort", repro=MARKUP), "b": Finding("needs-repro", MARKUP, notes=[MARKUP])}
+def test_the_page_filters_and_sorts_and_shows_a_reports_markup_as_text(tmp_path):
+    findings = {
+        "a": reduced("sort", repro=MARKUP),
+        "b": Finding("needs-repro", f"No code. {MARKUP}", notes=[MARKUP]),
+        "c": reduced("sort"),
+    }
+    for name, verdict, since in [("a", "fails", "0.10.0"), ("c", "passes", "0.9.0")]:
+        findings[name].facts["newest"] = {"version": "0.11.0", "verdict": verdict}
+        findings[name].facts["versions"] = {"changes": [{"change": "broke", "by": since, "exact": True}]}
+    findings["c"].facts["guilty_pass"] = '"><img src=x>'
     publish(tmp_path, findings, Report("", MARKUP, "javascript:void(0)", ()))
     (tmp_path / "visitor.html").write_text(VISITOR)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
@@ -75,24 +93,35 @@ def test_the_page_filters_by_status_and_shows_a_reports_markup_as_text(tmp_path)
     command = [CHROMIUM, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
     output = run([*command, (tmp_path / "visitor.html").as_uri()], cwd=tmp_path, seconds=120).output
     seen = json.loads(unescape(re.search("SEEN({.*})END", output)[1]))
-    assert seen["all (2)"] == ["item-a", "item-b"]
-    assert (seen["reduced (1)"], seen["needs-repro (1)"]) == (["item-a"], ["item-b"])
+    expected = {
+        "status=": "abc",
+        "status=reduced": "ac",
+        "newest=fails on 0.11.0": "a",
+        "since=0.9.0": "c",
+        "duplicate=like a": "ac",
+        'pass="><img src=x>': "c",
+        "sort=since": "cab",
+        "words=NO CODE": "b",
+        "revealed": ["item-c"],
+        "overflows": False,
+    }
+    assert {key: seen[key] for key in expected} == expected
     assert "6,000 → 6 equations" in seen["text"]
-    assert (seen["text"].count(MARKUP), seen["foreign"]) == (5, 0)
+    assert (seen["text"].count(MARKUP), seen["foreign"]) == (6, 0)
 
 
 def test_a_reply_keeps_a_reports_markup_as_text_and_gives_the_command():
     claims = read_claims(Report("", "", "", ("It hangs.",)), KNOWN)
     reason = f"{MARKUP}\n```\n# heading"
-    tokens = MarkdownIt().parse(write_reply(Finding("cannot-run", reason, "repro"), claims))
+    tokens = MarkdownIt().parse(write_reply(Finding("cannot-run", reason, "repro"), claims, "a/b"))
     blocks = [token.content.strip() for token in tokens if token.type == "fence"]
-    assert blocks == [reason, "jaxshrink your_script.py --hang-after 60"]
+    assert blocks == [reason, "python -m pip install 'a/b'\njaxshrink your_script.py --hang-after 60"]
 
 
 @pytest.mark.parametrize(("has_repro", "status"), [(True, "reduced"), (False, "error")])
 def test_a_search_that_is_stopped_keeps_the_repro_that_it_had_confirmed(has_repro, status):
     facts = {"failure": {"summary": "SIGSEGV"}}
-    finding = judge(Ending(-9, "", 3.0, "memory"), facts, has_repro, Settings(memory=2))
+    finding = judge(RunEnd(-9, "", 3.0, "memory"), facts, has_repro, Settings(memory=2))
     assert finding.status == status
     assert "more than 2 GB" in " ".join([finding.reason, *finding.notes])
 
@@ -102,3 +131,13 @@ def test_someone_elses_files_are_not_overwritten(tmp_path):
     with pytest.raises(UsageError, match="would overwrite"):
         Store(tmp_path)
     assert (tmp_path / "index.html").read_text() == "my site"
+
+
+def test_only_issues_that_pass_on_the_newest_release_and_are_not_closed_can_be_closed(tmp_path):
+    store, entries = Store(tmp_path), []
+    for state, verdict in [("open", "passes"), ("closed", "passes"), ("open", "fails"), ("open", "skipped")]:
+        finding = reduced("sort")
+        finding.facts["newest"] = {"version": "0.11.0", "verdict": verdict}
+        item = Item(f"{state}-{verdict}", "", Report("", "", "", (), state=state))
+        entries.append(store.save(item, finding, ""))
+    assert store.publish(entries)["can_be_closed"] == ["open-passes"]

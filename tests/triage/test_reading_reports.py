@@ -143,6 +143,10 @@ def test_a_transcript_is_read_even_without_its_line_breaks(newline):
     [
         ("import jax\njax.jit(model)(data)", "never defines data, model"),
         ("import jax\ndef f(x):\n    return jax.grad(x)", "computes nothing"),
+        (
+            "import jax\ndef f(x): return x\ng = jax.custom_jvp(f)\ng.defjvp(f)\nx = jax.numpy.ones(1)",
+            "computes nothing",
+        ),
         ("jax.config.update('jax_enable_x64', True)\nprint(jax.devices())", "computes nothing"),
         ("import jax\nx = 1\ny = jax.jit(x))\nprint(y)", "not valid Python: y = jax.jit(x))"),
     ],
@@ -164,6 +168,15 @@ def test_says_what_is_wrong_with_the_code(code, flaw):
             {"jax": "0.6.2", "numpy": "2.1.0"},
         ),
         ("### What jax/jaxlib version are you using?\n\n0.4.26\n", {"jax": "0.4.26"}),
+        ("print(jax.__version__)  # 0.4.31", {"jax": "0.4.31"}),
+        (">>> jax.__version__\n'0.4.31'", {"jax": "0.4.31"}),
+        ("Python - 3.12\nJax - 0.5.2", {"python": "3.12", "jax": "0.5.2"}),
+        (
+            "- Flax, jax, jaxlib versions (from pip): 0.9.0, 0.4.33, 0.4.31",
+            {"flax": "0.9.0", "jax": "0.4.33", "jaxlib": "0.4.31"},
+        ),
+        ("Not reproducible with jax==0.5.0\nSeen with jax==0.5.3", {"jax": "0.5.3"}),
+        ("numpy says 1\njax: 0.25", {}),
         ("jax-metal 0.1.0\njax       0.4.36.dev20241101", {"jax": "0.4.36"}),
     ],
 )
@@ -221,3 +234,37 @@ def test_other_json_is_refused_with_its_cause(tmp_path, content, cause):
     (tmp_path / "x.json").write_text(content)
     with pytest.raises(UsageError, match=cause):
         read_reports(tmp_path / "x.json")
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message", "counts"),
+    [
+        ("The last line fails.", "ValueError", "shapes do not fit", True),
+        ("The last line fails.", "TypeError", "f() got an unexpected keyword argument 'auto'", False),
+        (
+            "It says: f() got an unexpected keyword argument 'a'",
+            "TypeError",
+            "f() got an unexpected keyword argument 'a'",
+            True,
+        ),
+        ("It raises a `KeyError` for me.", "KeyError", "'a'", True),
+        ("It raises a `KeyError` for me.", "ValueError", "shapes do not fit", False),
+        ("The result is too large.", "ValueError", "shapes do not fit", False),
+        ("The result is too large.", "AssertionError", "", True),
+    ],
+)
+def test_without_a_quoted_error_only_a_plausible_one_counts(text, error, message, counts):
+    assert read_claims(report(text), KNOWN).is_reported(raised(None, error, message)) == counts
+
+
+def test_a_version_without_a_name_is_the_one_that_fails():
+    assert read_claims(report("Fine in 0.5.3, but broken since 0.6.0."), KNOWN).nameless_version == "0.6.0"
+
+
+def test_code_on_a_command_line_is_found():
+    program = main_program("```\n$ python3 -c 'import jax; print(jax.numpy.ones(1))'\nAborted\n```")
+    assert same_code(program.readings[0], "import jax\nprint(jax.numpy.ones(1))")
+
+
+def test_a_wrapped_function_that_is_called_computes_something():
+    assert not main_program("```\nimport jax\ndef f(x): return x\ng = jax.jit(f)\ny = g(1)\n```").flaw

@@ -55,3 +55,22 @@ def test_a_crash_keeps_its_signal():
 def test_time_and_memory_are_limited():
     assert run("import time; time.sleep(600)", seconds=0.5).limit == "time"
     assert run("import time; held = b'x' * 300_000_000; time.sleep(600)", memory=1e8).limit == "memory"
+
+
+@pytest.mark.parametrize(
+    "opened", ["open(str(n), 'wb')", "open(f'/dev/shm/{n}', 'wb')", "tempfile.TemporaryFile()"]
+)
+def test_disk_is_limited_wherever_the_files_are(opened):
+    code = f"import tempfile, time\nfiles = [{opened} for n in range(6)]\n"
+    code += "for file in files: file.write(bytes(1_000_000))\ntime.sleep(600)"
+    assert run(code, disk=5e6).limit == "disk"
+
+
+def test_one_file_cannot_outgrow_the_limit_between_two_looks():
+    ending = run("open('large', 'wb').write(bytes(20_000_000))", disk=5e6)
+    assert (ending.limit, "File too large" in ending.output) == ("disk", True)
+
+
+def test_the_number_of_processes_is_limited():
+    code = "import subprocess\n[subprocess.Popen(['sleep', '600']) for _ in range(300)][0].wait()"
+    assert run(code).limit == "process"

@@ -52,7 +52,7 @@ def test_each_issue_gets_its_status_and_a_second_run_skips_them(tmp_path):
     listing = [{"number": n, "title": "[/b]", "body": body} for n, (_, body) in enumerate(issues)]
     (tmp_path / "issues.json").write_text(json.dumps(listing))
     out = tmp_path / "out"
-    command = ("batch", tmp_path / "issues.json", "--out", out, "--max-time", 40)
+    command = ("batch", tmp_path / "issues.json", "--out", out, "--max-time", 40, "--newest", "0.4.33")
 
     first = jaxshrink(*command)
     assert first.returncode == 0, first.stdout + first.stderr
@@ -65,6 +65,14 @@ def test_each_issue_gets_its_status_and_a_second_run_skips_them(tmp_path):
 
     assert jaxshrink(*command).stderr.count("finished before") == len(issues)
     assert items_of(out) == items
+
+    # A release has appeared since.
+    later = jaxshrink(*command[:-1], "0.4.34")
+    assert later.stderr.count("finished before") == len(issues) - 1
+    assert "Changed: issue-0 fails on 0.4.33, passes on 0.4.34" in later.stdout
+    assert json.loads((out / "results.json").read_text())["can_be_closed"] == ["issue-0"]
+    assert "may be fixed" in (out / "items/issue-0/reply.md").read_text()
+    assert items_of(out)["issue-0"] | {"newest": None} == items["issue-0"] | {"newest": None}
 
 
 def test_a_folder_of_the_first_release_opens_and_resumes(tmp_path):
@@ -128,6 +136,8 @@ def test_an_interrupt_keeps_the_finished_items_and_leaves_no_process(tmp_path):
         ("versions a.py --from 0.6.0 --to 0.5.0", "newer than"),
         ("versions a.py --python python --fails-on 0.5.0", "Drop one"),
         ("batch a.py --pass-env NO_SUCH_VARIABLE", "no such variable"),
+        ("batch a.py --newest 0.5.0 --no-newest", "Drop one"),
+        ("batch a.py --install-from a';b", "one address"),
         ("batch a.py --allow-package jax==0.5.0", "name alone"),
     ],
 )

@@ -1,20 +1,19 @@
 """What a report says: which error, with which versions, on which platform."""
 
+import ast
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from difflib import SequenceMatcher
 
-from jaxshrink.failure import Failure, fingerprint, headline, raised
+from jaxshrink.failure import BACKEND_ERRORS, Failure, fingerprint, headline, raised
 from jaxshrink.triage.reports.formats import Report
+from jaxshrink.triage.reports.stated_versions import nameless_version, stated_versions
 
 LONGEST_LINE = 2000
-_VERSION = r"(\d{1,4}\.\d{1,4}(?:\.\d{1,4}){0,2})(?!\w)"
-# "jax: 0.4.1", "jax==0.4.1", "JAX version v0.4.1", "jax-0.4.1", "| jax | 0.4.1 |"
-_BETWEEN = r"(?:\[[\w,-]+\]|\.__version__)?[`*'\"]*(?: version(?: is)?)?(?:[ \t:=@|(`*'\"]+|-)v?"
-_WORKED = re.compile(r"(?i)(?<!not )(?<!n't )(?<!longer )\b(?:work|fine\b|fixed|resolved|downgrad|passe)")
-_CLAUSES = re.compile(r"[,;.] | but | while | whereas | and (?=fail|br|crash)")
 
 _EXCEPTION = re.compile(r"(?<![\w])([A-Z]\w*(?:Error|Exception))(?:: +(\S.*)|:?[ \t]*$)", re.MULTILINE)
 _SIGNALS = {
@@ -28,6 +27,27 @@ _CRASH = re.compile(r"(?i)\bcrash|core dumped|kernel (?:died|dies|restart)")
 _HANG = re.compile(r"(?i)\bhang(?:s|ing)?\b|deadlock|never (?:finish|return|end|terminate)|freezes|forever")
 # What incomplete code ends with, and so no evidence of the bug unless the report names it.
 _INCOMPLETE = ("NameError", "ImportError", "ModuleNotFoundError", "FileNotFoundError", "SyntaxError")
+# What code ends with on a release that it was not written for.
+_OTHER_API = re.compile(
+    r"unexpected keyword argument|module '.*' has no attribute|required (?:\S+ )?argument"
+    r"|positional arguments? but|(?:was|been) removed|is deprecated"
+    r"|Unrecognized config option|no longer supported"
+)
+_FAILS = re.compile(
+    r"(?i)\berror|\bfail|\braise|\bthrow|exception|traceback|\bbr(?:oke|eak)|\bcrash|incompatib"
+    r"|(?:\bnot|n't|no longer) (?:work|support|compatible)|cannot|can't|unable"
+)
+_NAN = re.compile(r"(?i)\bnans?\b")
+_WRONG_VALUE = re.compile(
+    r"(?i)\bwrong|incorrect|inaccura|inconsisten|\bdiffer|mismatch|discrepan|disagree|accuracy|precision loss"
+    r"|unexpected (?:result|output|value)|\bexpected|should (?:be|return|give|print)|instead of"
+    r"|(?:not|n't) match"
+)
+_NUMBER = r"-?\d+(?:\.\d+)?(?:e-?\d+)?"
+_EXPECTED = re.compile(
+    r"(?i)\b(?:expected(?: (?:output|result|value))?(?: is)?|should (?:be|return|give|print)):? +`?"
+    rf"(\[[-\d.e, \[\]]+\]|{_NUMBER})`?(?=$|[,.;)](?: |$)| +(?:but|got|instead|not)\b)"
+)
 
 _PLATFORMS = {
     "metal": r"(?i:jax.metal|\bmetal\b|mps_client|\bMPS\b)",
@@ -54,6 +74,18 @@ class Claims:
     versions: dict[str, str]  # by package, and "python"
     platform: str | None  # "cpu", "gpu", "tpu" or "metal"
     words: str  # the whole report, as fingerprints
+    named_errors: frozenset[str]  # the classes that it mentions, with or without a message
+    fails: bool  # whether it speaks of any failure
+    nan: bool
+    wrong_value: bool  # whether a value, which may be a NaN, is the complaint
+    expected: tuple[str, ...]  # the values that it says are right, as Python
+    platform_in_prose: bool  # whether it names an accelerator outside its system information
+    nameless_version: str | None
+    opened: datetime | None
+
+    @property
+    def only_hangs(self) -> bool:
+        return self.hangs and not self.errors
 
     @property
     def summary(self) -> str | None:
@@ -61,29 +93,76 @@ class Claims:
         named = [*(error.summary[:300] for error in self.errors), *self.signals]
         return next(iter(named), "a hang" if self.hangs else "a crash" if self.crashes else None)
 
+    def quotes(self, failure: Failure) -> bool:
+        """Whether the report has this error's words, with or without its class."""
+        if any(alike(error, failure) for error in self.errors):
+            return True
+        return failure.fingerprint.count(" ") >= 2 and failure.fingerprint in self.words
+
     def is_reported(self, failure: Failure) -> bool:
         """Whether a run's failure is the one in the report."""
         if failure.kind == "crash":
             return failure.error in self.signals or (self.crashes and not self.signals)
-        if any(_alike(error, failure) for error in self.errors):
+        if self.quotes(failure):
             return True
-        if failure.fingerprint.count(" ") >= 2 and failure.fingerprint in self.words:
-            return True  # quoted without its class
-        outdated = failure.error == "AttributeError" and "module" in failure.message
-        return not (self.errors or self.signals or self.hangs or outdated or failure.error in _INCOMPLETE)
+        if self.errors or self.signals or self.hangs:
+            return False
+        # With no message to compare, only an error that our own way of running cannot explain.
+        if failure.error in _INCOMPLETE or _OTHER_API.search(headline(failure.message)):
+            return False
+        if failure.error in ("AssertionError", *BACKEND_ERRORS, *self.named_errors):
+            return True
+        return self.fails and not self.named_errors
 
 
 def read_claims(report: Report, packages: frozenset[str]) -> Claims:
     lines = [line[:LONGEST_LINE] for post in (report.title, *report.posts) for line in post.split("\n")]
     text = "\n".join(lines)
+    errors = _main_first(list(_errors(text)))
+    signals = tuple(name for name, words in _SIGNALS.items() if re.search(words, text, re.IGNORECASE))
+    # A thread wanders, so the kind of complaint is taken from where it starts.
+    description = "\n".join([report.title, *report.posts[:1]])[: 100 * LONGEST_LINE]
+    of_values = report.title if errors or signals else description
+    nan = bool(_NAN.search(of_values)) and not (errors and _FAILS.search(report.title))
     return Claims(
-        errors=_main_first(list(_errors(text))),
-        signals=tuple(name for name, words in _SIGNALS.items() if re.search(words, text, re.IGNORECASE)),
+        errors=errors,
+        signals=signals,
         crashes=bool(_CRASH.search(text)),
         hangs=bool(_HANG.search(text)),
-        versions=_versions(lines, packages),
+        versions=stated_versions(lines, packages),
         platform=_platform(report.title, text),
-        words=" ".join(fingerprint(line) for line in dict.fromkeys(lines) if line.count(" ") >= 2),
+        words=" ".join(map(fingerprint, filter(_may_quote_an_error, dict.fromkeys(lines)))),
+        named_errors=frozenset(re.findall(r"(?<![A-Za-z])[A-Z]\w{1,60}Error\b", text)),
+        fails=bool(_FAILS.search(description)),
+        nan=nan,
+        wrong_value=nan or bool(_WRONG_VALUE.search(re.sub(r"(?im)^#+ .*expected.*", "", of_values))),
+        expected=tuple(dict.fromkeys(expected_values(description))),
+        platform_in_prose=bool(_named(_prose(description)).keys() - {"cpu"}),
+        nameless_version=nameless_version(lines),
+        opened=report.opened,
+    )
+
+
+def _may_quote_an_error(line: str) -> bool:
+    """A message in the code's own `raise` is no sign that anyone saw it."""
+    return line.count(" ") >= 2 and not line.lstrip().startswith("raise ")
+
+
+def expected_values(text: str) -> list[str]:
+    """The numbers and lists in "expected 1, got 0" and "should be [1. 2.]", as Python."""
+    values = []
+    for line in text.split("\n"):
+        for found in _EXPECTED.findall(line[:LONGEST_LINE].rstrip()):
+            with contextlib.suppress(SyntaxError, ValueError, MemoryError, RecursionError):
+                values.append(repr(ast.literal_eval(re.sub(r"(?<=[\d.\]]) +(?=[-\d\[])", ", ", found))))
+    return values
+
+
+def _prose(description: str) -> str:
+    """Without the system information, which lists what the reporter has and not what matters."""
+    text = re.sub(r"(?ims)^#+ (?:System info \(|What jax/jaxlib version).*", "", description)
+    return _SAYS_NOTHING.sub(
+        "", re.sub(r"(?im)^(?:- (?:GPU/TPU model|CUDA version)|device info:).*", "", text)
     )
 
 
@@ -104,7 +183,7 @@ def _main_first(errors: list[Failure]) -> tuple[Failure, ...]:
     return tuple(sorted(dict.fromkeys(errors), key=lambda error: -counts[error.error, error.fingerprint]))
 
 
-def _alike(reported: Failure, seen: Failure) -> bool:
+def alike(reported: Failure, seen: Failure) -> bool:
     """Looser than "the same failure": reporters shorten messages, and releases reword them."""
     renamed = reported.error == "RuntimeError" and seen.error.endswith("RuntimeError")
     if not (renamed or reported.same_place(seen)):
@@ -115,31 +194,6 @@ def _alike(reported: Failure, seen: Failure) -> bool:
     ours, theirs = seen.fingerprint.lower().split(), reported.fingerprint.lower().split()
     shared = sum(block.size for block in SequenceMatcher(None, ours, theirs).get_matching_blocks())
     return shared >= 0.7 * min(len(ours), len(theirs))
-
-
-def _versions(lines: list[str], packages: frozenset[str]) -> dict[str, str]:
-    """The versions around the best mention of JAX's. Later commenters have other ones."""
-    names = "|".join(re.escape(name).replace(r"\-", "[-_]") for name in sorted({*packages, "python"}))
-    mention = re.compile(rf"(?<![\w.-])({names})(/jaxlib)?{_BETWEEN}{_VERSION}", re.IGNORECASE)
-    found: list[tuple[int, str, str]] = []
-    for number, line in enumerate(lines):
-        if "jaxlib version are you using?" in line:  # the answer is often a bare number
-            answer = " ".join([line.partition("?")[2], *lines[number + 1 : number + 3]])
-            if bare := re.match(rf"\s*v?{_VERSION}", answer):
-                found.append((number, "jax", bare[1]))
-        for clause in _CLAUSES.split(line):
-            if not _WORKED.search(clause):
-                found += [(number, m[1].lower().replace("_", "-"), m[3]) for m in mention.finditer(clause)]
-    of_jax = [entry for entry in found if entry[1] == "jax"] or [e for e in found if e[1] == "jaxlib"]
-    if not of_jax:
-        return {name: version for _, name, version in reversed(found)}
-    # What jax.print_environment_info() printed beats what anyone remembers.
-    place, _, jax = next((e for e in of_jax if re.match(r"\s*jax: ", lines[e[0]])), of_jax[0])
-    others = [number for number, _, version in of_jax if version != jax and number != place]
-    start = max((number for number in others if number < place), default=-1)
-    end = min((number for number in others if number > place), default=len(lines))
-    near = sorted((e for e in found if start < e[0] < end), key=lambda entry: abs(entry[0] - place))
-    return {name: version for _, name, version in reversed(near)} | {"jax": jax}
 
 
 def _platform(title: str, text: str) -> str | None:

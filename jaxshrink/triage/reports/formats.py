@@ -1,8 +1,9 @@
-"""The files that hold reports: Markdown, a page saved as text, and the JSON that `gh` prints."""
+"""The files that hold reports: Markdown, a page saved as text, and GitHub's JSON."""
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,9 @@ class Report:
     title: str
     url: str
     posts: tuple[str, ...]  # the description, then each comment
+    # Not in the repr, from which a batch tells whether a finished item has changed.
+    opened: datetime | None = field(default=None, repr=False)
+    state: str = field(default="", repr=False)  # "open" or "closed", if known
 
 
 def read_reports(path: Path) -> list[Report]:
@@ -33,6 +37,8 @@ def read_reports(path: Path) -> list[Report]:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON: {error}.") from None
+    if isinstance(content, dict) and isinstance(content.get("issue"), dict):  # a workflow's event
+        content = content["issue"]
     issues = content if isinstance(content, list) else [content]
     if not all(isinstance(issue, dict) and "body" in issue for issue in issues):
         raise UsageError(f"{path} is not what `gh issue list --json number,title,body,comments,url` prints.")
@@ -45,9 +51,19 @@ def _from_issue(issue: dict[str, Any], stem: str) -> Report:
     return Report(
         f"issue-{issue['number']}" if "number" in issue else stem,
         _clean(issue.get("title")),
-        _clean(issue.get("url")),
+        _clean(issue.get("html_url") or issue.get("url")),
         tuple(_clean(post.get("body")) for post in posts if isinstance(post, dict)),
+        _time(issue.get("createdAt") or issue.get("created_at")),
+        _clean(issue.get("state")).lower(),
     )
+
+
+def _time(text: object) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(str(text).replace("Z", "+00:00"))
+    except ValueError:
+        return None
+    return time if time.tzinfo else time.replace(tzinfo=timezone.utc)
 
 
 def _clean(text: object) -> str:

@@ -16,22 +16,33 @@ from jaxshrink.triage.reports.formats import Report
 from jaxshrink.triage.reports.snippets import Snippet, find_snippets
 
 MOST_SNIPPETS = 60
+_LIBRARIES = ("chex", "diffrax", "equinox", "flax", "numpyro", "optax")
 # The imports that reporters take for granted.
 _USUAL_IMPORTS = {
     **{
         name: f"import {name}"
-        for name in ("jax", "numpy", "functools", "math", "os", "time", "optax", "flax")
+        for name in ("jax", "numpy", "functools", "math", "os", "time", "scipy", *_LIBRARIES)
     },
     **{name: f"from jax import {name}" for name in ("lax", "random", "jit", "grad", "vmap", "pmap")},
     **{name: f"from jax.sharding import {name}" for name in ("Mesh", "NamedSharding", "PartitionSpec")},
+    "AxisType": "from jax.sharding import AxisType",
     "P": "from jax.sharding import PartitionSpec as P",
     "eqx": "import equinox as eqx",
+    "dist": "import numpyro.distributions as dist",
+    "jr": "import jax.random as jr",
+    "jsp": "import jax.scipy as jsp",
+    "nnx": "from flax import nnx",
+    "pl": "from jax.experimental import pallas as pl",
     "jnp": "import jax.numpy as jnp",
     "np": "import numpy as np",
     "partial": "from functools import partial",
 }
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 _SETTING = re.compile(r"[\w.]*config\.update\(|os\.environ\[")
+# Calls that take a function and do not run it.
+_WRAPPER = re.compile(
+    r"(?:\w+\.)*(?:\w*jit|\w*grad|[vp]map|jac\w+|custom_\w+|partial|checkpoint|def(?:vjp|jvps?|_\w+)|register_\w+)"
+)
 _QUESTION = re.compile(
     r"(?:print\()?jax\.(?:\w*devices|\w*device_count|default_backend|print_env\w+|__version__)\b"
 )
@@ -151,7 +162,23 @@ def _is_setting(snippet: Snippet) -> bool:
 
 
 def _does_nothing(code: str) -> bool:
-    return not syntax_error(code) and all(_SETTING.match(a) or _QUESTION.match(a) for a in _actions(code))
+    """Whether it only imports, configures, defines functions and makes inputs for them."""
+    if syntax_error(code):
+        return False
+    body = _body(code)
+    own = {node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    for node in body:
+        text = ast.unparse(node)
+        if isinstance(node, _DEFINITIONS) or _SETTING.match(text) or _QUESTION.match(text):
+            continue
+        if not (own and isinstance(node, ast.Assign | ast.Expr)):
+            return False
+        called = ast.unparse(node.value.func) if isinstance(node.value, ast.Call) else ""
+        if _WRAPPER.fullmatch(called):
+            own |= _defined(text)
+        elif isinstance(node, ast.Expr) or own & set(re.findall(r"\w+", ast.unparse(node.value))):
+            return False
+    return True
 
 
 def _entry_points(code: str) -> list[str]:

@@ -18,6 +18,7 @@ _FRAME = re.compile(r"\s*File .*, line \d+|.*:\d+: (?:\w+Warning|note|error|in )
 _LOOKS_LIKE_CODE = re.compile(r"\s*(?:def \w+ ?\(|class \w+[(:]|for \w.* in \w+[(.]|[\w.]+ = |[a-z][\w.]+\()")
 _STUCK_FIRST_LINE = re.compile(r"\b(?:(?:from [\w.]+ )?import [\w.]+(?:, \w+)*(?: as \w+)?|def \w+\(.*\):)$")
 _SESSION_START = re.compile(r"(?=Python \d\.\d+\.\d+ .*\s+Type [\"'])")
+_PYTHON_COMMAND = re.compile(r"\bpy(?:thon[\d.]*)? +-c +([\"'])(.{1,5000}?)(?<!\\)\1", re.DOTALL)
 _SYSTEM_INFO = re.compile(r"print_environment_info|__version__")
 
 
@@ -30,6 +31,16 @@ class Snippet:
 
 
 def find_snippets(post: str) -> Iterator[Snippet]:
+    yield from _in_regions(post)
+    for command in _PYTHON_COMMAND.finditer(post):
+        if not _SYSTEM_INFO.search(command[2]) and not syntax_error(
+            code := textwrap.dedent(command[2]).strip() + "\n"
+        ):
+            lines = "".join(ast.unparse(statement) + "\n" for statement in ast.parse(code).body)
+            yield Snippet((lines,), True, "was taken from a command line")
+
+
+def _in_regions(post: str) -> Iterator[Snippet]:
     for text, fenced in _regions(post):
         whole = textwrap.dedent(text)
         if fenced and not is_transcript(text) and not syntax_error(code := from_cells([whole])[0]):
@@ -62,7 +73,9 @@ def _statements(code: str) -> list[Statement]:
 
 def _in_text(text: str, fenced: bool) -> Iterator[Snippet]:
     # A page that lost its line breaks has a whole session on one line.
-    text = re.sub(r"(?m)^.* >>> .*$", lambda line: re.sub(r" (?=(?:>>>|\.\.\.)(?: |$))", "\n", line[0]), text)
+    text = re.sub(
+        r"(?m)^(?!# >>> ).* >>> .*$", lambda line: re.sub(r" (?=(?:>>>|\.\.\.)(?: |$))", "\n", line[0]), text
+    )
     lines = text.split("\n")
     start = next((number for number, line in enumerate(lines) if is_transcript(line)), len(lines))
     yield from _loose(lines[:start], fenced)

@@ -1,0 +1,25 @@
+"""Tell whether a smaller program still shows the report's bug, or only provokes the same message."""
+
+import ast
+import re
+
+from jaxshrink.inputs import syntax_error
+
+# Words of a title that name no function in particular.
+_GENERAL = {"array", "asarray", "print", "jit", "ones", "zeros", "shape", "dtype", "error", "type", "with"}
+
+
+def lost_subjects(title: str, code: str, repro: str) -> list[str]:
+    """The library functions that the title names and the code calls, if the repro has none of them."""
+    subjects = (_called(code) & set(re.findall(r"\w+", title))) - _GENERAL
+    if subjects & set(re.findall(r"\w+", re.sub(r"#.*", "", repro))):
+        return []
+    return sorted(subjects)
+
+
+def _called(code: str) -> set[str]:
+    nodes = [] if syntax_error(code) else list(ast.walk(ast.parse(code)))
+    imported = {alias.name for node in nodes if isinstance(node, ast.ImportFrom) for alias in node.names}
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    names = {function.id for function in functions if isinstance(function, ast.Name)}
+    return (names & imported) | {f.attr for f in functions if isinstance(f, ast.Attribute)}

@@ -1,0 +1,70 @@
+"""What it means that a report's code did not fail as reported, and what its reporter can do about it."""
+
+import re
+
+from jaxshrink.failure import Failure
+from jaxshrink.triage.attempt import Attempt
+from jaxshrink.triage.job import Finding
+from jaxshrink.triage.reports import Claims
+
+# What JAX says when a program asks for devices that are not there.
+MISSING_HARDWARE = re.compile(
+    r"Unknown backend|Unable to initialize backend|Backend '\w+' (?:is not in|failed to init)"
+    r"|Only interpret mode is supported on CPU|Number of devices \d+ must"
+    r"|requires \d+ (?:logical|local) devices|cuDNN is not detected|not found for platform .?cpu"
+    r"|only (?:supported|available|works) on (?:\w+ )?[GT]PU"
+    r"|cannot reshape array of size 1 into shape"  # of jax.devices()
+)
+_ACCELERATORS = {"gpu": "a GPU", "tpu": "a TPU", "metal": "Metal"}
+_CHOOSES_CPU = re.compile(r"(?i)jax_platform(?:s|_name)['\"]\]?\s*[,=]\s*['\"]cpu['\"]|force_host_platform")
+
+
+def lacks_hardware(failure: Failure, claims: Claims) -> bool:
+    """Whether it fails only for want of the reporter's devices, unless that is the very complaint."""
+    reported = any(MISSING_HARDWARE.search(error.message) for error in claims.errors)
+    return bool(MISSING_HARDWARE.search(failure.message)) and not (reported and claims.platform == "cpu")
+
+
+def explain_miss(attempt: Attempt, claims: Claims) -> Finding:
+    finding = _explain(attempt, claims)
+    finding.notes, finding.facts = attempt.notes, {"jax": attempt.jax}
+    finding.files = attempt.script | attempt.log
+    return finding
+
+
+def _explain(attempt: Attempt, claims: Claims) -> Finding:
+    failure, flaw = attempt.failure, attempt.program.flaw
+    here = f"on a CPU with jax {attempt.jax}"
+    if limit := attempt.ending.limit:  # the limit is ours, so nothing is asked
+        return Finding("cannot-run", f"Its code was stopped at the {limit} limit {here}.")
+    if failure and lacks_hardware(failure, claims):
+        return Finding("needs-hardware", f"Its code asks for other devices: {failure.summary}", "hardware")
+    if flaw and (failure is None or failure.error in ("NameError", "SyntaxError", "IndentationError")):
+        if "not valid Python" in flaw:
+            return Finding("cannot-run", f"Its code is damaged: {flaw}", "repro")
+        return Finding("needs-repro", f"Its code is incomplete: {flaw}.", "repro")
+    if failure and failure.error == "FileNotFoundError":
+        return Finding(
+            "needs-repro", f"Its code reads a file that we do not have: {failure.summary}", "repro"
+        )
+    if failure:
+        ask = "versions" if attempt.built.notes else "other-error"
+        return Finding("cannot-run", f"Its code fails {here}, but not as reported: {failure.summary}", ask)
+    return _explain_pass(attempt, claims, here)
+
+
+def _explain_pass(attempt: Attempt, claims: Claims, here: str) -> Finding:
+    unchecked = claims.wrong_value and not attempt.values_checked and "assert" not in attempt.code
+    # A report of slowness, for one, names nothing that a run could show.
+    complains = bool(claims.summary) or claims.wrong_value or claims.fails
+    # A GPU in the system information alone does not make a wrong value the GPU's.
+    blamed = claims.platform_in_prose or (complains and not unchecked)
+    if claims.platform in _ACCELERATORS and blamed and not _CHOOSES_CPU.search(attempt.code):
+        there = _ACCELERATORS[claims.platform]
+        return Finding("needs-hardware", f"Its code passes {here}; the report is about {there}.", "hardware")
+    if unchecked:
+        reason = f"Its code runs to the end {here}. It asserts nothing, so its values were not judged."
+        return Finding("not-reproduced", reason, "assertion")
+    if attempt.built.notes:
+        return Finding("not-reproduced", f"Its code passes {here}.", "may-be-fixed")
+    return Finding("not-reproduced", f"Its code passes {here}.", "environment" if complains else "")
