@@ -1,12 +1,15 @@
 """What an interpreter has installed."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from jaxshrink.environments.header import Header
+from jaxshrink.environments.pins import pins_for
 from jaxshrink.processes import run
 
 _LIST = """
@@ -19,6 +22,7 @@ for package in importlib.metadata.distributions():
 print("\\n" + json.dumps(found))
 """
 LIST_SECONDS = 60
+_PLUGIN = re.compile(r"libtpu.*|jax-(cuda|rocm|metal|mps|neuron).*")
 
 
 def installed(python: Path) -> dict[str, tuple[str, list[str]]]:
@@ -38,7 +42,32 @@ def pins_of(python: Path, modules: Iterable[str]) -> tuple[str, ...]:
     """Requirements for the distributions that provide these top-level modules."""
     wanted = set(modules)
     providers = installed(python).items() if wanted else ()
-    return tuple(sorted(f"{name}=={version}" for name, (version, given) in providers if wanted & set(given)))
+    return pins_for({name: version for name, (version, given) in sorted(providers) if wanted & set(given)})
+
+
+def with_the_same_device(python: Path, wanted: tuple[str, ...]) -> Header:
+    """For an environment with `wanted`, whose JAX runs on the device that this interpreter's does."""
+    versions = {name: version for name, (version, _) in installed(python).items()}
+    own = {
+        name: version
+        for name, version in versions.items()
+        if name in ("jax", "jaxlib") or _PLUGIN.fullmatch(name)
+    }
+    pins = list(map(Requirement, pins_for(own)))
+    if not any(_PLUGIN.fullmatch(pin.name) for pin in pins):
+        return Header(None, ("jax", *wanted))
+    asked = [r for r in map(Requirement, wanted) if canonicalize_name(r.name) in own]
+    if all(r.specifier.contains(own[canonicalize_name(r.name)], True) for r in asked):
+        return Header(f"=={python_version(python)}.*", (*map(str, pins), *wanted))
+    # Another release is wanted. JAX's extras bring the plugin that fits it.
+    plugins = {_extra_for(pin.name) for pin in pins if _PLUGIN.fullmatch(pin.name)}
+    return Header(None, ("jax", *sorted(plugins), *wanted))
+
+
+def _extra_for(plugin: str) -> str:
+    if cuda := re.match(r"jax-(cuda\d+)", plugin):
+        return f"jax[{cuda[1]}]"
+    return "jax[tpu]" if plugin.startswith("libtpu") else plugin
 
 
 def has_all(python: Path, requirements: Iterable[str]) -> bool:

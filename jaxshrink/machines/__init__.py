@@ -2,6 +2,7 @@
 
 from jaxshrink.machines.cards import CARDS
 from jaxshrink.machines.command import CHECK, CommandMachine
+from jaxshrink.machines.device_machine import DeviceMachine
 from jaxshrink.machines.host import DEVICE_HELD, Host, Step, device_is_held, read_step
 from jaxshrink.machines.machine import Isolation, Machine
 from jaxshrink.machines.source import Outcome, Source
@@ -17,6 +18,7 @@ from jaxshrink.machines.target_machine import LAUNCHER, TargetMachine
 
 __all__ = [
     "CARDS", "CHECK", "DEVICE_HELD", "DOWNLOAD_MEGABYTES", "LAUNCHER", "NEEDS_THE_DEVICE",
-    "OLDEST_TARGET_JAX", "CommandMachine", "Host", "Isolation", "Machine", "Outcome", "Source", "Step",
-    "Target", "TargetMachine", "device_is_held", "find_target", "read_step", "without_device_packages",
+    "OLDEST_TARGET_JAX", "CommandMachine", "DeviceMachine", "Host", "Isolation", "Machine", "Outcome",
+    "Source", "Step", "Target", "TargetMachine", "device_is_held", "find_target", "read_step",
+    "without_device_packages",
 ]  # fmt: skip

@@ -24,7 +24,10 @@ class CommandMachine(Machine):
 
     def run_plainly(self, source: Source, seconds: float) -> Outcome:
         self.release_device()
+        # macOS takes these away from its own shell when that starts.
+        loader = {name: value for name, value in self.host.environment.items() if name.startswith("DYLD_")}
+        exports = "".join(f"export {shlex.quote(f'{name}={value}')}; " for name, value in loader.items())
         with self.folder_with(source) as path:
-            command = ["/bin/sh", "-c", f"{self._command} {shlex.quote(str(path))}"]
+            command = ["/bin/sh", "-c", f"{exports}{self._command} {shlex.quote(str(path))}"]
             ending: processes.Ending = self.execute(command, self._folder, seconds)
         return Outcome(CHECK if ending.status == 0 else None, ending.limit, ending.seconds)

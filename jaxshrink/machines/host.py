@@ -19,6 +19,13 @@ _FLAG = re.compile(r"XLA_FLAGS|LIBTPU_INIT_ARGS|JAX_(?!PLATFORM|TRACEBACK).*")
 _DEVICE_HELD = re.compile(
     r"TPU is already in use|libtpu_lockfile|(?:/dev/(?:accel|vfio)\S*|open\(.*\)).*Device or resource busy"
     r"|CUDA_ERROR_DEVICE_UNAVAILABLE|CUDA-capable device.{0,20}busy|initialize backend.*(?:in use|busy)"
+    r"|open\(/dev/(?:accel|vfio)\S*\): Operation not permitted"
+)
+# After one of these, every later call to the device fails, for as long as the process lives.
+_DEVICE_SPOILT = re.compile(
+    r"(?:CUDA_ERROR_|cudaError|hipError|HIP_ERROR_)(?i:illegal|misaligned|launch|assert|hardware|invalid_?(?:pc|address)"
+    r"|ecc|unknown)|illegal (?:memory access|instruction)|misaligned address|unspecified launch failure"
+    r"|device-side assert|CU(?:BLAS|DNN)_STATUS_EXECUTION_FAILED|[Cc]ore halted"
 )
 DEVICE_HELD = (
     "Another program holds the accelerator, so a new process cannot start JAX's backend.\n"
@@ -41,6 +48,11 @@ class Host:
     def without_flags(self) -> dict[str, str]:
         return {name: value for name, value in self.environment.items() if not _FLAG.fullmatch(name)}
 
+    @property
+    def for_candidates(self) -> dict[str, str]:
+        """A candidate takes only as much of a GPU's memory as it needs."""
+        return {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **self.without_flags}
+
     def probe(self, module: str, message: Message) -> list[str | Path]:
         return [self.python, BOOT, module, decoded(message.line())]
 
@@ -48,6 +60,11 @@ class Host:
 def device_is_held(text: str) -> bool:
     """Whether this is how a backend says that another process has its device."""
     return _DEVICE_HELD.search(text) is not None
+
+
+def device_is_spoilt(text: str) -> bool:
+    """Whether the process that said this can do nothing more on its device."""
+    return _DEVICE_SPOILT.search(text) is not None
 
 
 @dataclass(frozen=True)

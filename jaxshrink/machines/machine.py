@@ -7,8 +7,9 @@ import math
 import queue
 import shutil
 import signal
+import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,10 @@ class Machine:
         self.isolation = Isolation.WARM
         self.jobs = jobs
         self.target: Target | None = None  # the absent accelerator that it compiles for
+        self._places = jobs  # for workers, in `_idle`
         self._exclusive = False
+        self._rival: Machine | None = None  # another machine that may want the same device
+        self._turns: threading.Lock | None = None  # shared with the rival, once the device has refused one
         self._narrowing = threading.Lock()
         self._numbers = itertools.count()
         self._idle: queue.LifoQueue[Worker | None] = queue.LifoQueue()
@@ -60,23 +64,38 @@ class Machine:
 
     def warm_up(self, count: int) -> None:
         """Start fork servers, which import JAX while the caller does something else."""
-        workers = [self._idle.get() for _ in range(min(count, self.jobs))]
+        workers = [self._idle.get() for _ in range(min(count, self._places))]
         for worker in reversed(workers):
             self._idle.put(worker or self._new_worker())
 
     def use_one_process(self) -> None:
         """From now on, keep at most one process on the device. Waits for the checks under way."""
         with self._narrowing:
-            workers = [self._idle.get() for _ in range(self.jobs)]
+            workers = [self._idle.get() for _ in range(self._places)]
             for worker in filter(None, workers[1:]):
                 worker.close()
             if workers[0]:
                 workers[0].retire()
-            self.jobs, self._exclusive = 1, True
+            self.jobs, self._places, self._exclusive = 1, 1, True
             self._idle.put(workers[0])
 
     def release_device(self) -> None:
         """Let another process have the device, if only one can."""
+        self._retire_if_exclusive()
+        if self._rival and self._turns:
+            self._rival._retire_if_exclusive()
+
+    def share_device_with(self, other: "Machine") -> None:
+        """If the device turns out to serve only one process, the two machines take turns on it."""
+        self._rival, other._rival = other, self
+
+    def adopt(self, variables: Mapping[str, str]) -> None:
+        """Give all that runs from now on these environment variables."""
+        if not variables.items() <= self.host.environment.items():
+            self.host = replace(self.host, environment={**self.host.environment, **variables})
+            self.restart_workers()
+
+    def _retire_if_exclusive(self) -> None:
         if self._exclusive:
             with self._worker() as worker:
                 worker.retire()
@@ -122,8 +141,8 @@ class Machine:
     def _in_worker(
         self, request: Request, source: Source, seconds: float, hang_after: float | None
     ) -> Outcome:
-        alone = self._exclusive
-        with self.folder_with(source) as path, self._worker() as worker:
+        alone = self._is_alone
+        with self._turn(), self.folder_with(source) as path, self._worker() as worker:
             if worker.startup not in (None, source.startup):
                 worker.retire()
             worker.startup = source.startup
@@ -142,9 +161,9 @@ class Machine:
         return self._run_file("repro.py", source, seconds)
 
     def _run_file(self, name: str, source: Source, seconds: float) -> Outcome:
-        alone = self._exclusive
-        self.release_device()
-        with self.folder_with(source) as path:
+        alone = self._is_alone
+        with self._turn(), self.folder_with(source) as path:
+            self.release_device()
             command: list[str | Path] = [self.host.python, name]
             ending = self.execute(command, path.parent, seconds)
         outcome = Outcome(None, ending.limit, ending.seconds, output=ending.output)
@@ -157,7 +176,7 @@ class Machine:
         return outcome
 
     def execute(self, command: Sequence[str | Path], folder: Path, seconds: float) -> processes.Ending:
-        env, memory = self.host.without_flags, self.host.memory
+        env, memory = self.host.for_candidates, self.host.memory
         return processes.run(command, cwd=folder, env=env, seconds=seconds, memory=memory, watch=self.tick)
 
     @contextlib.contextmanager
@@ -177,10 +196,29 @@ class Machine:
         """A process could not have the device. Unless it was our only one, use just one from now on."""
         if was_alone:
             raise JaxshrinkError(DEVICE_HELD)
+        if self._rival and self._exclusive:
+            self._rival.use_one_process()
+            self._turns = self._rival._turns = self._turns or threading.Lock()
         self.use_one_process()
 
+    @property
+    def _is_alone(self) -> bool:
+        """Whether no other process of ours can be holding the device."""
+        return self._exclusive and (self._rival is None or self._turns is not None)
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        if self._rival is None or self._turns is None:
+            yield
+            return
+        with self._turns:
+            self._rival._retire_if_exclusive()
+            yield
+
     def _new_worker(self) -> Worker:
-        return Worker(self.host, self.scratch, self.isolation < Isolation.FRESH, self.tick)
+        # macOS's own libraries, and Metal above all, do not work in a process that was forked.
+        fork = self.isolation < Isolation.FRESH and sys.platform != "darwin"
+        return Worker(self.host, self.scratch, fork, self.tick)
 
     @contextlib.contextmanager
     def _worker(self) -> Iterator[Worker]:

@@ -53,6 +53,7 @@ class Target:
     platform: str  # "cuda" or "tpu"
     device: str  # in words
     config: str = ""  # XLA's GpuTargetConfigProto, as text
+    devices: int = 0  # how many there are, unless the program is left to say
 
     @property
     def limits(self) -> str:

@@ -26,6 +26,7 @@ class TargetMachine(Machine):
             "platform": target.platform,
             "config": target.config,
             "limits": target.limits,
+            "devices": target.devices,
             "skipped": str(self._skipped),
         }
         environment = {**host.environment, TARGET_VARIABLE: json.dumps(description)}

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxshrink.failure import Failure, crashed, raised
-from jaxshrink.machines.host import Host, Step, read_step
+from jaxshrink.machines.host import Host, Step, device_is_spoilt, read_step
 from jaxshrink.machines.source import Outcome
 from jaxshrink.probe.protocol import Accepted, Answered, Request, Serve, WorkerEnded, parse
 from jaxshrink.processes import Child, Limit
@@ -26,7 +26,7 @@ class Worker:
         self._host, self._marker, self._tick = host, folder / f"step-{id(self)}", tick
         requests, self._requests = os.pipe()
         self._replies, replies = os.pipe()
-        env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **host.without_flags}
+        env = host.for_candidates
         env["JAX_TRACEBACK_FILTERING"] = "off"  # or the frame that raised is hidden
         command = host.probe("check.worker", Serve(requests, replies, str(self._marker), fork))
         self._child = Child(command, cwd=folder, env=env, pass_fds=[requests, replies])
@@ -75,7 +75,8 @@ class Worker:
         if limit and isinstance(reply, Answered):  # it answered just before it was killed
             reply = self._receive(lambda: None)
         if isinstance(reply, Answered):
-            if self._jobs >= MOST_JOBS or reply.left_threads:
+            said = output + (reply.raised["message"] if reply.raised else "")
+            if self._jobs >= MOST_JOBS or reply.left_threads or device_is_spoilt(said):
                 self.retire()
             return Outcome(
                 raised(**reply.raised) if reply.raised else None, None, elapsed, reply.value, output

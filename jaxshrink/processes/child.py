@@ -6,11 +6,12 @@ import os
 import select
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import psutil
 
@@ -23,7 +24,8 @@ ERROR_STARTS, ERROR_KEPT = (b"Traceback (most recent call last)", b"Check failed
 # Looking for descendants reads the whole process table, so it is not done at every turn.
 CENSUS_SECONDS = 0.5
 POLL_SECONDS = 0.05
-WITHOUT_CORE_DUMPS = ["/bin/sh", "-c", 'ulimit -c 0; exec "$@"', "sh"]
+THROUGH_A_SHELL = ["/bin/sh", "-c", 'exec "$@"', "sh"]
+_STARTING = threading.Lock()
 
 Limit = Literal["time", "memory"]
 
@@ -34,6 +36,21 @@ class Ending:
     output: str  # the end of stdout and stderr together
     seconds: float
     limit: Limit | None = None  # the limit that made us end it
+
+
+def _start(command: Sequence[str | Path], **how: Any) -> "subprocess.Popen[bytes]":
+    """Without core dumps, and without a shell, which on macOS would lose the DYLD_ variables."""
+    import resource  # here, since Windows lacks it and must still get as far as being told so
+
+    with _STARTING:
+        limits = resource.getrlimit(resource.RLIMIT_CORE)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, limits[1]))  # a child inherits it
+        try:
+            return subprocess.Popen(command, **how)
+        except OSError:  # a shell says in its output why the command cannot be run
+            return subprocess.Popen([*THROUGH_A_SHELL, *command], **how)
+        finally:
+            resource.setrlimit(resource.RLIMIT_CORE, limits)
 
 
 class Child:
@@ -48,10 +65,10 @@ class Child:
         stdin: int = subprocess.DEVNULL,
         pass_fds: Sequence[int] = (),
     ) -> None:
-        self._process = subprocess.Popen(
-            [*WITHOUT_CORE_DUMPS, *command],
+        self._process = _start(
+            command,
             cwd=cwd,
-            env=env,
+            env={**(os.environ if env is None else env), "PWD": os.path.abspath(cwd)},
             stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -96,7 +96,13 @@ def _system(result: Result) -> str:
     device = f" ({environment.device})" if environment.device not in (None, environment.platform) else ""
     rows = {**environment.packages, "python": environment.python, "system": environment.system}
     rows |= {"platform": environment.platform + device} if environment.platform else {}
-    return "\n".join(f"{name}: {value}" for name, value in rows.items())
+    rows |= {"os": scrubbed(environment.os_release)} if environment.os_release else {}
+    rows |= {"hardware": "none was used"} if result.target else {}
+    lines = [f"{name}: {value}" for name, value in rows.items()]
+    lines += [scrubbed(f"{name}={value}")[:LINE_LENGTH] for name, value in environment.variables.items()]
+    if environment.nvidia_smi and not result.target:
+        lines += ["", "$ nvidia-smi", environment.nvidia_smi]
+    return "\n".join(lines)
 
 
 def _section(title: str, items: list[str]) -> list[str]:

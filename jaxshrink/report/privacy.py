@@ -44,5 +44,7 @@ def shareable(result: Result, shown: Failure | None) -> Result:
     elif failure:
         is_common = failure.is_from_backend or hasattr(builtins, failure.error)
         failure = Failure(failure.kind, failure.phase, failure.error if is_common else failure.kind)
-    environment = replace(result.environment, interpreter=Path(result.environment.interpreter).name)
+    environment = replace(
+        result.environment, interpreter=Path(result.environment.interpreter).name, variables={}
+    )
     return Result(failure=failure, environment=environment, **{n: getattr(result, n) for n in SHAREABLE})

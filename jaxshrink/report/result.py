@@ -30,6 +30,9 @@ class Environment:
     packages: dict[str, str]
     platform: str | None = None  # unknown if the program compiled nothing
     device: str | None = None
+    os_release: str = ""
+    nvidia_smi: str = ""
+    variables: dict[str, str] = field(default_factory=dict)  # those that JAX, XLA and their plugins read
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from jaxshrink.report import (
     report_markdown,
     shareable,
 )
+from jaxshrink.run.preparation import prepare_machine
 from jaxshrink.run.repro import Confirmed
 from jaxshrink.session import Session
 from jaxshrink.symptoms import Diagnosis
@@ -44,7 +45,7 @@ class Outputs:
 
     def diagnosed(self, diagnosis: Diagnosis) -> None:
         evidence, failure = diagnosis.evidence, diagnosis.failure
-        self._session.machine.expect(failure, diagnosis.recording.platform, self._session.options.private)
+        prepare_machine(self._session, diagnosis)
         if "failure" not in self._findings and evidence.failure:
             self._session.log.say(f"It fails with {printable(evidence.failure.summary)[:500]}")
         self._findings |= {"failure": failure, "kind": failure.kind, "before": Size(tokens=evidence.tokens)}

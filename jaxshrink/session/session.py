@@ -14,6 +14,7 @@ from jaxshrink.session.log import Log
 from jaxshrink.session.options import Options
 
 OLDEST_JAX = (0, 4, 25)
+REPORTED = re.compile(r"(JAX|XLA)_\w+|ENABLE_PJRT_COMPATIBILITY|LIBTPU_INIT_ARGS|NVIDIA_TF32_OVERRIDE")
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,15 @@ class Session:
     @cached_property
     def environment(self) -> Environment:
         """Waits for the first worker, which has been importing JAX meanwhile, to tell what it is."""
-        known = {name: self._described[name] for name in ("python", "system", "packages")}
-        return Environment(str(self.machine.host.python), **known)
+        known = {
+            name: self._described[name]
+            for name in ("python", "system", "packages", "os_release", "nvidia_smi")
+        }
+        host = self.machine.host
+        variables = {
+            name: value for name, value in sorted(host.environment.items()) if REPORTED.fullmatch(name)
+        }
+        return Environment(str(host.python), **known, variables=variables)
 
     @cached_property
     def api(self) -> JaxApi:

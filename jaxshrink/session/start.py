@@ -15,13 +15,14 @@ import psutil
 from packaging.version import Version
 
 from jaxshrink.environments import Header, build, choose_interpreter, has_all, installed, read_header
-from jaxshrink.environments.packages import python_version
+from jaxshrink.environments.packages import python_version, with_the_same_device
 from jaxshrink.errors import UsageError
 from jaxshrink.inputs import Script
 from jaxshrink.machines import (
     DOWNLOAD_MEGABYTES,
     OLDEST_TARGET_JAX,
     CommandMachine,
+    DeviceMachine,
     Host,
     Machine,
     Target,
@@ -66,12 +67,14 @@ def started(options: Options, script: Script | None, clock: Clock, log: Log) -> 
         if target:
             host = _with_compiler(target, host, log)
         asked = (partial(kind, value) for name, kind in MACHINES.items() if (value := getattr(options, name)))
-        machine = stack.enter_context(next(asked, Machine)(host, scratch, options.workers, clock.tick))
+        machine = stack.enter_context(next(asked, DeviceMachine)(host, scratch, options.workers, clock.tick))
         machine.warm_up(1)
         reference = None
         if options.reference:
             other = _reference(options.reference, host)
             reference = stack.enter_context(Machine(other, scratch / "reference", 1, clock.tick))
+            if options.reference != "cpu":
+                machine.share_device_with(reference)
         yield Session(options, clock, log, machine, reference)
 
 
@@ -112,7 +115,12 @@ def _python(options: Options, script: Script | None, log: Log) -> Path:
     building = partial(log.say, "Building the environment that the script asks for.", shareable=True)
     interpreter = choose_interpreter(options.python, header, on_build=building)
     if wanted and not (options.python or header or has_all(interpreter.path, wanted)):
-        built = choose_interpreter(None, Header(None, ("jax", *wanted)), on_build=building)
+        header = (
+            Header(None, ("jax", *wanted))
+            if options.target
+            else with_the_same_device(interpreter.path, wanted)
+        )
+        built = choose_interpreter(None, header, on_build=building)
         interpreter = replace(built, why="built from its pip install lines")
     log.say(f"Using {interpreter.path} ({interpreter.why}).", shareable=True)
     return interpreter.path

@@ -7,6 +7,7 @@ import importlib.metadata
 import inspect
 import platform
 import re
+import subprocess
 import warnings
 from typing import Any
 
@@ -24,9 +25,31 @@ def describe() -> dict[str, Any]:
         "jax": jax.__version__,
         "python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
+        "os_release": _os_release(),
+        "nvidia_smi": _nvidia_smi(),
         "packages": _packages(),
         "names": dict(pair for module in MODULES for pair in _names(module)),
     }
+
+
+def _os_release() -> str:
+    if version := platform.mac_ver()[0]:
+        return f"macOS {version}"
+    try:
+        with open("/etc/os-release", encoding="utf-8", errors="replace") as file:
+            named = re.search(r'^PRETTY_NAME="?([^"\n]*)', file.read(), re.MULTILINE)
+    except OSError:
+        named = None
+    return f"{named[1]}, kernel {platform.release()}" if named else platform.release()
+
+
+def _nvidia_smi() -> str:
+    """The driver and the cards, without the list of everybody's processes."""
+    try:
+        done = subprocess.run(["nvidia-smi"], capture_output=True, text=True, errors="replace", timeout=20)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return re.split(r"(?m)^(?:\+-+\+\n)?.*Processes:", done.stdout)[0].strip()
 
 
 def _packages() -> dict[str, str]:

@@ -14,6 +14,8 @@ def install(description: str) -> None:
     """`description` is JSON, from `machines/target_machine.py`. Call this before JAX is imported."""
     fields = json.loads(description)
     skipped_file = fields.pop("skipped")
+    if devices := fields.pop("devices"):
+        os.environ["JAX_NUM_CPU_DEVICES"] = str(devices)
     base = _load_absent_device().AbsentDevice
 
     class WatchedDevice(base):  # type: ignore[misc, valid-type]

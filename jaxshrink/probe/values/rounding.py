@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import Any
 
@@ -89,7 +90,11 @@ class Precise(Evaluator):
             dtypes = [atom.aval.dtype for atom in equation.invars]
             narrow = [np.asarray(x).astype(d) if is_float(d) else x for x, d in zip(operands, dtypes)]
             return list(map(widen, bind_unsharded(equation, narrow)))
-        if name == "scatter-add":
+        with _on_the_cpu():  # Metal has no float64, and a TPU only imitates it
+            return self._widened(equation, operands)
+
+    def _widened(self, equation: Any, operands: list[Any]) -> list[Any]:
+        if equation.primitive.name == "scatter-add":
             params = {key: equation.params[key] for key in ("dimension_numbers", "mode")}
             return [widen(jax.lax.scatter_add(*map(jnp.asarray, operands), **params))]
         changes = {
@@ -97,6 +102,8 @@ class Precise(Evaluator):
             for key, value in equation.params.items()
             if isinstance(value, np.dtype) and is_float(value)
         }
+        if equation.primitive.name in PRODUCTS:
+            changes["precision"] = None  # or an algorithm would round the operands again
         return list(map(widen, bind_unsharded(equation, operands, **changes)))
 
     def _error(self, equation: Any, operands: list[Any], result: Any, dtype: Any) -> Any:
@@ -108,9 +115,9 @@ class Precise(Evaluator):
         if name in SUMS:
             sizes = [np.abs(x).astype(x.dtype) if is_float(x.dtype) else x for x in operands]
             total = np.abs(self._in_float64(equation, sizes)[0])
-            if name in PRODUCTS:  # accelerators multiply float32 matrices in 8 or 10 bits
-                rough = self._accelerated and info.bits <= 32 and equation.params.get("precision") is None
-                bound = bound + total * (2.0**-8 if rough else 0)
+            if name in PRODUCTS:
+                precision = equation.params.get("precision")
+                bound = bound + total * _operand_error(precision, self._accelerated and info.bits <= 32)
                 epsilon = min(epsilon, 2.0**-23)
             terms = _terms(equation)
             bound = bound + total * min(min(terms, SHORT_SUM + terms / 4) * epsilon / 2, 1.0)
@@ -122,6 +129,28 @@ class Precise(Evaluator):
             return result
         change = self._random.integers(1, 100, result.shape) * self._sign
         return np.asarray(~result if result.dtype == bool else result * 2 + change).astype(result.dtype)
+
+
+def _on_the_cpu() -> Any:
+    try:
+        return jax.default_device(jax.devices("cpu")[0])
+    except RuntimeError:  # JAX_PLATFORMS leaves it out
+        return contextlib.nullcontext()
+
+
+def _operand_error(precision: Any, takes_short_cuts: bool) -> float:
+    """How coarsely a product may round its operands. Accelerators use 8 or 10 bits unless told otherwise."""
+    if hasattr(precision, "lhs_precision_type"):  # a DotAlgorithm, which holds on every backend
+        return max(
+            float(jnp.finfo(t).eps) for t in (precision.lhs_precision_type, precision.rhs_precision_type)
+        )
+    levels = precision if isinstance(precision, tuple) else [precision]
+    names = {getattr(level, "name", "DEFAULT") for level in levels}
+    if names <= {"HIGHEST", "F32_F32_F32", "F64_F64_F64"}:
+        return 0
+    if names <= {"DEFAULT", "HIGH", "HIGHEST"}:
+        return (2.0**-8 if "DEFAULT" in names else 2.0**-10) if takes_short_cuts else 0
+    return 2.0**-2 if any("F8" in name for name in names) else 2.0**-8
 
 
 def _terms(equation: Any) -> int:
