@@ -11,7 +11,7 @@ _HOW_MUCH_MEMORY = re.compile(r"XLA_(PYTHON_)?CLIENT_MEM_FRACTION")
 
 
 def prepare_machine(session: Session, diagnosis: Diagnosis) -> None:
-    """A script may keep to its share of a machine. So must each check, also when the repro drops that line."""
+    """A script may keep to its share of a machine. So must each check, even if it drops that line."""
     failure, recording = diagnosis.failure, diagnosis.recording
     variables = _set_by_the_program(recording)
     kept = {name: value for name, value in variables.items() if _WHICH_DEVICES.fullmatch(name)}

@@ -1,0 +1,146 @@
+"""What real accelerators do differently from a CPU. Each test has a stand-in for the hardware."""
+
+import json
+import os
+import subprocess
+import sys
+import venv
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from harness import IMPORTS, STANDINS
+
+from jaxshrink import processes
+from jaxshrink.environments.packages import with_the_same_device
+from jaxshrink.environments.pins import pins_for
+from jaxshrink.machines import Host, Machine, Source, device_is_held
+from jaxshrink.probe.values.compare import disagreement
+
+NVIDIA_SMI = """#!/bin/sh
+echo '| Driver Version: 580.1 |'; echo '+------+'; echo '| Processes: |'; echo '| secret_job.py |'
+"""
+
+
+def machine_with(folder, **variables):
+    host = Host(sys.executable, {**os.environ, "JAX_PLATFORMS": "cpu", "PYTHONPATH": STANDINS, **variables})
+    return Machine(host, folder, 1, lambda: None)
+
+
+def computing(operation):
+    return Source(f"{IMPORTS}lax.{operation}(np.ones(2, np.float32))\n")
+
+
+@pytest.mark.parametrize(
+    ("packages", "pins"),
+    [
+        ({"jax_cuda12_plugin": "0.8.0"}, ["jax-cuda12-plugin[with-cuda]==0.8.0"]),
+        ({"jaxlib": "0.4.26+cuda12.cudnn89"}, ["jaxlib==0.4.26", "jax-cuda12-plugin[with-cuda]==0.4.26"]),
+    ],
+)
+def test_a_header_brings_cudas_libraries_and_has_no_local_version(packages, pins):
+    assert list(pins_for(packages)) == pins
+
+
+def test_a_gpu_notebook_that_lacks_a_package_is_rebuilt_with_a_gpu_jax(tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    for name in ("jax", "jaxlib", "jax_cuda12_plugin"):
+        (packages / f"{name}-0.8.0.dist-info").mkdir()
+        (packages / f"{name}-0.8.0.dist-info" / "METADATA").write_text(f"Name: {name}\nVersion: 0.8.0\n")
+    python = tmp_path / "bin" / "python"
+    same = with_the_same_device(python, ("optax",)).requirements
+    assert set(same) == {"jax==0.8.0", "jaxlib==0.8.0", "jax-cuda12-plugin[with-cuda]==0.8.0", "optax"}
+    assert "jax[cuda12]" in with_the_same_device(python, ("jax==0.9.0", "optax")).requirements
+
+
+def test_a_gpus_program_keeps_to_its_device_and_the_report_describes_the_machine(project):
+    log, tool = project.folder / "log", project.folder / "nvidia-smi"
+    tool.write_text(NVIDIA_SMI)
+    tool.chmod(0o755)
+    project.plant("tanh").env |= {
+        "ACCELERATOR": json.dumps({"log": str(log), "gpu": True}),
+        "PATH": f"{project.folder}{os.pathsep}{os.environ['PATH']}",
+        "ENABLE_PJRT_COMPATIBILITY": "1",
+        "XLA_FLAGS": "--xla_cpu_enable_fast_min_max=false",
+    }
+    settings = 'import os\nos.environ.update(CUDA_VISIBLE_DEVICES="3", XLA_PYTHON_CLIENT_MEM_FRACTION=".2")\n'
+    ran = project.write("jax.jit(lambda x: jnp.tanh(x) + 1)(1.0)", imports=settings + IMPORTS).shrink()
+    assert (ran.result["route"], ran.result["primitives"]) == ("graph", ["tanh"])
+    assert "environ" not in ran.code and "lowering_platforms" not in ran.code
+    program, *ours = log.read_text().splitlines()
+    assert program == "3 .2 None" and set(ours) == {"3 .2 false"}
+    for fact in ("Driver Version: 580.1", "ENABLE_PJRT_COMPATIBILITY=1", "XLA_FLAGS=--xla_cpu", "\nos: "):
+        assert fact in ran.report
+    assert "secret_job" not in ran.report
+
+
+def test_an_error_that_spoils_the_device_does_not_reach_the_next_check(tmp_path):
+    with machine_with(tmp_path, ACCELERATOR=json.dumps({"illegal": "tanh"})) as machine:
+        assert "ILLEGAL_ADDRESS" in machine.check(computing("tanh"), 60).failure.message
+        assert machine.check(computing("sin"), 60).passed
+
+
+def test_the_reference_takes_turns_on_a_device_that_one_process_holds(tmp_path):
+    def sharing_the_device(name, refused):
+        fault = {"ops": [refused], "lock": str(tmp_path / "device")}
+        return machine_with(tmp_path / name, PLANTED=json.dumps(fault))
+
+    with sharing_the_device("new", "tanh") as machine, sharing_the_device("old", "sine") as reference:
+        machine.share_device_with(reference)
+        for _ in range(2):
+            assert "planted" in machine.check(computing("tanh"), 60).failure.message
+            assert reference.check(computing("tanh"), 60).passed
+
+
+def test_a_held_tpu_is_known_by_its_words():
+    assert device_is_held("UNKNOWN: TPU initialization failed: open(/dev/accel0): Operation not permitted")
+    assert not device_is_held("PermissionError: open(/data/train.npy): Operation not permitted")
+
+
+def test_on_macos_no_worker_is_forked(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with machine_with(tmp_path) as machine:
+        assert machine.check(Source(f"import os\nassert os.getppid() == {os.getpid()}"), 60).passed
+
+
+def test_no_shell_stands_between_us_and_a_child(tmp_path):
+    """The shell of macOS drops the first of these variables, and that of Debian the second."""
+    env = {"DYLD_LIBRARY_PATH": "/opt/lib", "no.name.for.a.shell": "kept"}
+    listed = processes.run(["/usr/bin/env"], cwd=tmp_path, env=env).output.splitlines()
+    assert dict(line.split("=", 1) for line in listed) == {**env, "PWD": str(tmp_path)}
+
+
+@pytest.mark.parametrize(
+    ("precision", "bits", "is_wrong"),
+    [(None, 7, False), ("default", 7, False), ("high", 10, False), ("highest", 10, True)],
+)
+def test_a_product_may_round_its_operands_as_its_precision_allows(monkeypatch, precision, bits, is_wrong):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    x = np.random.default_rng(0).normal(size=(32, 32)).astype(np.float32)
+    rounded = jax.lax.reduce_precision(x, 8, bits)
+    jaxpr = jax.make_jaxpr(lambda x: jnp.dot(x, x, precision=precision))(x)
+    assert bool(disagreement(jaxpr, [x], [rounded @ rounded], 60)) == is_wrong
+
+
+def test_the_float64_reference_needs_no_float64_on_the_device():
+    """The second CPU device stands in for Metal."""
+    program = """
+from jax._src import compiler
+from jaxshrink.probe.values.compare import disagreement
+
+jax.config.update("jax_num_cpu_devices", 2)
+metal, compile = jax.devices()[1], compiler.compile_or_get_cached
+jax.config.update("jax_default_device", metal)
+
+def without_float64(backend, module, devices, *rest, **more):
+    assert not (metal in devices and "f64" in str(module))
+    return compile(backend, module, devices, *rest, **more)
+
+compiler.compile_or_get_cached = without_float64
+x = np.arange(4, dtype=np.float32)
+jaxpr = jax.make_jaxpr(lambda x: lax.scan(lambda c, x: (c + jnp.sin(x), c), 0.0, x)[1] * 2)(x)
+assert disagreement(jaxpr, [x], [x + 5], 60)
+"""
+    subprocess.run([sys.executable, "-c", IMPORTS + program], check=True)
