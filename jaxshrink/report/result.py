@@ -8,6 +8,7 @@ from typing import Any, Literal
 from jaxshrink.failure import Failure, Kind
 
 FORMAT = 1
+HLO_FILE = "before_pass.hlo"
 
 Status = Literal["reduced", "not-reproduced", "unconfirmed", "interrupted", "running"]
 Route = Literal["graph", "source", "installation"]
@@ -47,6 +48,25 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Workaround:
+    """Environment variables under which the failure was seen to go away."""
+
+    env: dict[str, str]
+    checked_on: Literal["program", "recording", "repro"]  # the largest of these that was seen to pass
+    results_checked: bool = False  # whether compiled results agreed with one operation at a time
+    slowdown: float | None = None  # run time with it, over run time without; None if that has no measure
+
+
+@dataclass(frozen=True)
+class Newest:
+    """What the repro does on the newest release of JAX."""
+
+    version: str
+    verdict: Literal["passes", "fails", "skipped"]
+    reason: str = ""  # why it was skipped
+
+
+@dataclass(frozen=True)
 class Result:
     status: Status
     message: str
@@ -79,6 +99,12 @@ class Result:
     target: str | None = None  # the accelerator that was compiled for, with no hardware
     launcher: str | None = None  # the file beside repro.py that runs it without that accelerator
     stablehlo: str | None = None  # of the repro; only report.md has it
+    guilty_pass: str | None = None  # the XLA pass without which the repro passes
+    guilty_flag: str | None = None  # a switch of XLA's or JAX's with which it passes
+    failing_pass: str | None = None  # the XLA pass in which compiling ends
+    hlo: str | None = None  # of the repro, just before the guilty or else the failing pass; in `HLO_FILE`
+    workarounds: list[Workaround] = field(default_factory=list)
+    newest: Newest | None = None
 
     @property
     def exit_status(self) -> int:
@@ -86,7 +112,7 @@ class Result:
 
     def to_json(self, **more: Any) -> str:
         fields: dict[str, Any] = {"format": FORMAT, **asdict(self), **more}
-        del fields["folder"], fields["repro"], fields["stablehlo"]
+        del fields["folder"], fields["repro"], fields["stablehlo"], fields["hlo"]
         if self.failure:
             fields["failure"] |= {"summary": self.failure.summary, "fingerprint": self.failure.fingerprint}
         return json.dumps(fields, indent=2) + "\n"

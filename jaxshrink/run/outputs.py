@@ -14,6 +14,7 @@ from jaxshrink.report import (
     report_markdown,
     shareable,
 )
+from jaxshrink.report.result import HLO_FILE
 from jaxshrink.run.preparation import prepare_machine
 from jaxshrink.run.repro import Confirmed
 from jaxshrink.session import Session
@@ -123,6 +124,8 @@ class Outputs:
             report = report_markdown(result, repro.sentence, error, file.files.get(LAUNCHER, b"").decode())
             # A repro never comes before its data.
             files = {**file.files, "repro.py": file.text.encode(), "report.md": report.encode()}
+        if result.hlo:
+            files[HLO_FILE] = result.hlo.encode()
         self._folder.save(result, files)
         return result
 
