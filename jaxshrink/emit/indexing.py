@@ -59,7 +59,12 @@ def _(at: Site, *operands: Expr, **sizes: Any) -> Expr:
     never_negative = all(_known(i) or i.type.dtype.startswith("uint") for i in at.equation.operands[first:])
     can_clamp = at.release.has(function, "allow_negative_indices")
     wrapping = {"allow_negative_indices": False} if can_clamp and not never_negative else {}
-    return at.release.call(function, *operands[:first], operands[first:], **sizes, **wrapping)
+    indices = operands[first:]
+    if not can_clamp and not never_negative:  # an index that is still negative must not wrap around again
+        wrapped = {equation.results[0] for equation in at.printer.program.walk("select_n")}
+        pairs = zip(indices, at.equation.operands[first:])
+        indices = tuple(call("jnp.maximum", index, 0) if atom in wrapped else index for index, atom in pairs)
+    return at.release.call(function, *operands[:first], indices, **sizes, **wrapping)
 
 
 def _numbers(numbers: Built) -> Expr:

@@ -8,7 +8,7 @@ import jax.extend.random
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from comparison import EVERYDAY, recordings, release
+from comparison import EVERYDAY, differences, recordings, release
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental import sparse
@@ -124,3 +124,9 @@ def test_a_name_from_a_recording_never_becomes_other_code(params, home):
 
 def test_a_constant_keeps_the_sign_of_its_nans():
     assert "[np.nan, -np.nan, 1.0, 0.0]" in printed(lambda x: x + np.float32([np.nan, -np.nan, 1, 0]), VECTOR)
+
+
+def test_an_index_before_the_start_is_wrapped_around_only_once():
+    function = jax.jit(lambda x, start: lax.dynamic_slice(x, [start], [1]))
+    (recording,) = recordings(lambda: function(np.arange(5, dtype=np.float32), np.int32(-6)))
+    assert differences(recording) == {}
