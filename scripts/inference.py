@@ -9,11 +9,12 @@ from jaxshrink.probe.check.jobs import Types
 from jaxshrink.program import Program, Type
 from jaxshrink.program.decode import decode_type
 from jaxshrink.program.edits import settled
+from jaxshrink.program.model import CUSTOM_RULES, TRANSFORMATIONS
 
 
 def inferred(program: Program) -> dict[int, Type]:
     """The type of each variable, by id. Raises what JAX raises."""
-    job = Types(0, "")
+    job = Types(0, "", keep=bool(program.walk(*TRANSFORMATIONS, *CUSTOM_RULES)))
     answer = comparison.hand_over(program, job, LastLine.NOTE, job.note)
     return {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
 

@@ -174,3 +174,17 @@ def kernels(draw):
     body = draw(st.lists(st.sampled_from(KERNEL_STEPS), min_size=2, max_size=3, unique=True))
     lines = "\n".join(f"    {line}" for line in body)
     return KERNEL.format(body=lines, block=draw(shapes), steps=draw(st.integers(2, 3)))
+
+
+# Each is the body of `model`, and is captured with its transformations kept.
+TRANSFORMED = [
+    "return jax.grad(lambda x, y, z: (jnp.sin(x) * y).sum(), (0, 1, 2))(x, y, y)",
+    "return jnp.cos(jax.vmap(lambda x, y: jax.nn.softmax(x + y, axis=0))(x, y))",
+    "return jax.vjp(lambda x: (jnp.sin(x), jnp.cos(x)), x)[1]((y, y))",
+    "f = jax.custom_jvp(lambda x, y: (jnp.sin(x), x * y))\n"
+    "    f.defjvp(lambda p, t: (f(*p), (t[0] * p[0], t[1] * 2)))\n"
+    "    return jax.jvp(jax.checkpoint(f), (x, y), (y, x))[1]",
+    "f = jax.custom_vjp(jnp.sin)\n"
+    "    f.defvjp(lambda x: (f(x), x), lambda x, g: (g * jnp.cos(x),))\n"
+    "    return jax.hessian(lambda x: f(x).sum())(x)",
+]

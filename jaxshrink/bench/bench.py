@@ -130,7 +130,6 @@ class Bench(Questions):
         return program
 
     def first_failing(self, candidates: Iterable[Program]) -> Program | None:
-        self.session.log.doing("find_a_start")
         return next(filter(None, map(self.fails, candidates)), None)
 
     def spellings(self, program: Program) -> Iterator[Program]:

@@ -11,6 +11,7 @@ from jaxshrink.oracle import Oracle
 from jaxshrink.program import ZEROS, Program, Type
 from jaxshrink.program.decode import decode_type, decode_value
 from jaxshrink.program.edits import settled
+from jaxshrink.program.model import CUSTOM_RULES, TRANSFORMATIONS
 from jaxshrink.search import Pass, Search
 from jaxshrink.session import Session
 
@@ -34,8 +35,9 @@ class Questions:
         except Unprintable as error:
             logger.debug("Cannot print %s", error)
             return None
+        keep = bool(program.walk(*TRANSFORMATIONS, *CUSTOM_RULES))
         if (job, source.digest) not in self._answers:
-            self._answers[job, source.digest] = self.ask_on(self.session.machine, job, source)
+            self._answers[job, source.digest] = self.ask_on(self.session.machine, job, source, keep=keep)
         return self._answers[job, source.digest]
 
     def ask_on(self, machine: Machine, job: str, source: Source, **options: Any) -> Any:
@@ -51,16 +53,18 @@ class Questions:
     def loops_end(self, program: Program) -> bool:
         return bool(program.context.lower_for or surely_ends(program) or self.ask("ends", program))
 
+    def with_recorded_values(self, program: Program) -> Program:
+        """Passes can then cut the program without changing what is left of it."""
+        if program.recorded:
+            return program
+        answer = self.ask_on(self.session.machine, "record", self.printed(program, LastLine.NOTE)) or ()
+        values = {number: decode_value(value) for number, value in answer}
+        return replace(program, recorded=values or {-1: ZEROS})  # or it would be asked again
+
     @property
     def record_values(self) -> Pass[Program]:
-        """A pass that lets the next ones cut the program without changing what is left of it."""
-
         def record(search: Search[Program]) -> None:
-            if not search.best.recorded:
-                source = self.printed(search.best, LastLine.NOTE)
-                answer = self.ask_on(self.session.machine, "record", source) or ()
-                values = {number: decode_value(value) for number, value in answer}
-                search.best = replace(search.best, recorded=values or {-1: ZEROS})  # or it is asked again
+            search.best = self.with_recorded_values(search.best)
 
         return Pass("record_values", record)
 

@@ -10,6 +10,7 @@ from jaxshrink.emit import (  # noqa: F401  (each adds its rules to the table)
     pallas,
     refs,
     sharding,
+    transformations,
     windows,
 )
 from jaxshrink.emit.expr import Unprintable

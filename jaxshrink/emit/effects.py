@@ -23,7 +23,11 @@ def _(at: Site, *operands: Expr, **ordering: bool) -> Expr:
     types = [var.type for var in at.equation.results]
     zeros = [call("np.zeros", type.shape, dtype(type.dtype)) for type in types]
     function = "io_callback" if at.equation.primitive == "io_callback" else "jax.pure_callback"
-    return call(function, function_of(["*_"], pack(zeros)), _result_types(at), *operands, **ordering)
+    options: dict[str, Any] = dict(ordering)
+    is_mapped = at.equation.primitive == "pure_callback" and at.printer.program.walk("vmap")
+    if is_mapped and at.release.has("jax.pure_callback", "vmap_method"):  # an older one loops unasked
+        options["vmap_method"] = "sequential"
+    return call(function, function_of(["*_"], pack(zeros)), _result_types(at), *operands, **options)
 
 
 @prints("ffi_call")

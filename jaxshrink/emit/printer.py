@@ -112,7 +112,9 @@ class Printer:
         return function_of(["*_"], Expr(name)(*map(Expr, ["*_", *captured]))) if lifted else Expr(name)
 
     def returned(self, structure: Any) -> Expr:
-        """Atoms, nested in tuples and lists, as one expression."""
+        """Atoms, nested in tuples and lists, as one expression; or a function that makes one."""
+        if callable(structure):
+            return structure()
 
         def convert(item: Any) -> Any:
             if isinstance(item, tuple | list):
@@ -159,7 +161,8 @@ class Printer:
         if self._fold and sum(self._uses[var.id] for var in group) <= 2:
             self.bound.update({var.id: whole[i] for i, var in enumerate(group)})
         else:
-            self.lines.append(f"{', '.join(map(self._bind, group))} = {whole.text}")
+            names = ", ".join(map(self._bind, group))
+            self.lines.append(f"{names} = {whole.text}" if len(group) > 1 else f"{names} = {whole.text}[0]")
         return whole.text
 
     def _target(self, equation: Equation, layout: Any, outermost: bool = True) -> str:

@@ -3,13 +3,18 @@
 from dataclasses import replace
 
 from jaxshrink.program import Style
+from jaxshrink.program.model import TRANSFORMATIONS
 from jaxshrink.report import Findings
 from jaxshrink.run import Repro
 from jaxshrink.session import Session
 
 
 def stablehlo(session: Session, repro: Repro) -> Findings:
-    if repro.jaxpr is None or repro.diagnosis.failure.phase == "lower":
+    if (
+        repro.jaxpr is None
+        or repro.diagnosis.failure.phase == "lower"
+        or repro.jaxpr[1].walk(*TRANSFORMATIONS)
+    ):
         return {}
     bench, program = repro.jaxpr
     return {"stablehlo": bench.ask("stablehlo", replace(program, style=program.style & ~Style.JNP))}

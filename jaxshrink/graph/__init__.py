@@ -12,6 +12,7 @@ from jaxshrink.graph import (
     operands,
     polish,
     sizes,
+    transformations,
     values,
 )
 
@@ -26,7 +27,18 @@ STRUCTURE = [
     control.drop_idle_results,
     control.unwrap_blocks,
 ]
+TRANSFORMED = [
+    transformations.drop_inner_outputs,
+    transformations.drop_unused_inputs,
+    transformations.drop_rules,
+    transformations.drop_transformations,
+    transformations.drop_batches,
+]
 WIRING = [
+    transformations.fix_inputs,
+    transformations.drop_rule_parts,
+    transformations.simplify_rules,
+    transformations.drop_keywords,
     context.drop_settings,
     control.drop_results,
     control.drop_block_inputs,
@@ -66,6 +78,8 @@ DETAILS = [
     equations.chain_equations,
 ]
 POLISH = [
+    transformations.transform_without_jit,
+    transformations.return_the_last_results,
     polish.use_public_forms,
     polish.drop_imports,
     polish.restyle,

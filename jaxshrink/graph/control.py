@@ -6,7 +6,7 @@ from functools import partial
 
 from jaxshrink.graph.surgery import grouped, rebuilt, with_params, without
 from jaxshrink.program import Atom, Block, Equation, Program, Var
-from jaxshrink.program.model import CLOSURES
+from jaxshrink.program.model import CLOSURES, REVERSE
 from jaxshrink.search import in_chunks
 
 Part = tuple[Equation, int]
@@ -114,7 +114,8 @@ def _without_results(equation: Equation, gone: set[int], substitutes: dict[int, 
     return with_params(replace(equation, results=without(equation.results, gone), blocks=blocks), **params)
 
 
-def _drop(edit: Callable[..., Equation], program: Program, parts: Sequence[Part]) -> Program:
+def edit_parts(edit: Callable[..., Equation], program: Program, parts: Sequence[Part]) -> Program:
+    """`edit` gets an equation, the positions chosen in it, and a dictionary for substitutes."""
     chosen = {equation.id: set(positions) for equation, positions in grouped(parts).items()}
     substitutes: dict[int, Atom] = {}
     return rebuilt(
@@ -127,7 +128,8 @@ def _drop(edit: Callable[..., Equation], program: Program, parts: Sequence[Part]
 
 def _results(program: Program) -> Iterator[Part]:
     for equation in program.walk(*CLOSURES):
-        yield from ((equation, position) for position in range(len(equation.results)))
+        if equation.primitive not in REVERSE:
+            yield from ((equation, position) for position in range(len(equation.results)))
 
 
 def _is_idle(equation: Equation, position: int) -> bool:
@@ -136,19 +138,19 @@ def _is_idle(equation: Equation, position: int) -> bool:
     return not any(b.outputs[position] in e.results for b in bodies for e in b.equations)
 
 
-@in_chunks(partial(_drop, _without_results))
+@in_chunks(partial(edit_parts, _without_results))
 def drop_idle_results(program: Program) -> Iterator[Part]:
     """Drop what a nest only hands through. Removing equations leaves many of these, and few matter."""
     return (part for part in _results(program) if _is_idle(*part))
 
 
-@in_chunks(partial(_drop, _without_results))
+@in_chunks(partial(edit_parts, _without_results))
 def drop_results(program: Program) -> Iterator[Part]:
     """Drop a result of a nest, or a loop's carry, and all that only it needs."""
     return _results(program)
 
 
-@in_chunks(partial(_drop, _without_operands))
+@in_chunks(partial(edit_parts, _without_operands))
 def drop_block_inputs(program: Program) -> Iterator[Part]:
     """Drop an argument of a call or a map, or a sequence of a scan."""
     for equation in program.walk("jit", "scan", "shard_map", "pmap"):

@@ -30,6 +30,14 @@ def with_dtypes(program: Program, new: Mapping[str, str]) -> Program:
     return replace(program, context=replace(program.context, config=config), stale=True)
 
 
+def widened(program: Program) -> Program:
+    """With float64 in place of float32."""
+    config = (*program.context.config, (X64, True))
+    return with_dtypes(
+        replace(program, context=replace(program.context, config=config)), {"float32": "float64"}
+    )
+
+
 def plainer_dtypes(program: Program) -> Iterator[Mapping[str, str]]:
     if program.context.x64:
         yield NARROWER

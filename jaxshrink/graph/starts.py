@@ -53,12 +53,12 @@ def parts(program: Program, message: str) -> Iterator[Program]:
     groups += [lambda: _neighbourhoods(top, kinds, 2), lambda: _neighbourhoods(top, kinds, 6)]
     for group in groups:
         if kept := group():
-            part = _only(program, kept)
+            part = only(program, kept)
             if len(part.equations) <= WORTHWHILE * len(program.equations):
                 yield part
 
 
-def _only(program: Program, kept: list[Equation]) -> Program:
+def only(program: Program, kept: list[Equation]) -> Program:
     """These equations, with all that is inside them and the nests around them."""
     keep = {inner.id for equation in kept for block in equation.blocks for inner in block.walk()}
     keep |= {equation.id for equation in kept}

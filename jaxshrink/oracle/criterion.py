@@ -1,11 +1,13 @@
 """How to tell that a source shows the failure."""
 
+import logging
 from dataclasses import dataclass, field, replace
 
 from jaxshrink.failure import Failure, Phase, exceptions_in
 from jaxshrink.machines import Machine, Outcome, Source
 
 MOST_OTHERS = 20
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -25,6 +27,9 @@ class SameFailure:
         failure = outcome.failure
         if failure and self.is_target(failure):
             return outcome
+        logger.debug(
+            "A candidate ends in %s", failure.summary[:200] if failure else outcome.limit or "no failure"
+        )
         if failure and failure.phase != "trace" and len(self.others) < MOST_OTHERS:
             self.others.setdefault((failure.error, failure.fingerprint), failure)
         return None

@@ -28,6 +28,7 @@ class Oracle:
     on_check: Callable[[], None] = lambda: None
     floor_seconds: float = FLOOR_SECONDS
     tally: tuple[int, int] | None = None  # failures and runs of one source, once a failure is flaky
+    controls: list[str] = field(default_factory=list)  # under which a candidate must pass too
     _cache: dict[bytes, Outcome | None] = field(default_factory=dict)
     _probed: bool = False
 
@@ -41,7 +42,7 @@ class Oracle:
         self.machine.tick()
         if source.digest not in self._cache:
             outcome = self._repeat(lambda: self._check(source, last_phase), self._runs(MISS_IN_SEARCH))
-            self._cache[source.digest] = outcome if outcome and self._passes_at_reference(source) else None
+            self._cache[source.digest] = outcome if outcome and self._is_sound(source, last_phase) else None
             if outcome:
                 self.seconds = max(self.floor_seconds, PATIENCE * outcome.seconds)
                 if not self._probed and outcome.seconds < CHEAP_SECONDS:
@@ -118,6 +119,13 @@ class Oracle:
     def _check(self, source: Source, last_phase: Phase | None) -> Outcome | None:
         self.on_check()
         return self.criterion.check(self.machine, source, self.seconds, last_phase)
+
+    def _is_sound(self, source: Source, last_phase: Phase | None) -> bool:
+        for control in self.controls:
+            self.on_check()
+            if not self.machine.check(source, self.seconds, last_phase=last_phase, control=control).passed:
+                return False
+        return self._passes_at_reference(source)
 
     def _passes_at_reference(self, source: Source) -> bool:
         return self.reference is None or self.reference.check(source, self.seconds + STARTUP_SECONDS).passed

@@ -4,9 +4,21 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from jaxshrink.program.model import CLOSURES, Argument, Atom, Block, Const, Equation, Program, Type, Var
+from jaxshrink.program.model import (
+    CLOSURES,
+    TRANSFORMATIONS,
+    Argument,
+    Atom,
+    Block,
+    Const,
+    Equation,
+    Program,
+    Type,
+    Var,
+)
 from jaxshrink.program.params import Sharding
-from jaxshrink.program.values import Value, resized
+from jaxshrink.program.transformations import tracing_of, with_input, with_output
+from jaxshrink.program.values import Value, member_of, resized
 
 Change = Callable[[Equation], Sequence[Equation]]
 
@@ -124,6 +136,7 @@ def repair(before: Program, main: Block, *, sweep: bool = False) -> Program:
     used = {atom.id for atom in main.uses() if isinstance(atom, Var)}
     main, orphans = _exposed(main, needed - used, used, ids)
     main = replace(main, outputs=(*main.outputs, *orphans))
+    main, before = _traced_as_before(main, before, ids)
     main = rewrite(main, lambda equation: [_closed(equation, before)])
     inputs = replace(main, inputs=()).free_variables()
     position = {var.id: i for i, var in enumerate(main.inputs)}
@@ -135,13 +148,43 @@ def repair(before: Program, main: Block, *, sweep: bool = False) -> Program:
     return replace(before, main=replace(main, inputs=tuple(inputs)), arguments=arguments, next_id=next(ids))
 
 
+def without_dead_code(program: Program) -> Program:
+    everything = frozenset(var.id for var in program.main.definitions())
+    alive = replace(program, main=_swept(program.main, everything, set()))
+    return repair(alive, alive.main)
+
+
+def _traced_as_before(main: Block, before: Program, ids: Iterator[int]) -> tuple[Block, Program]:
+    """A value that lost its definition inside a transformation comes in through that, or it is a constant."""
+    if not before.walk(*TRANSFORMATIONS):
+        return main, before
+    tracing, recorded, stale = tracing_of(before), dict(before.recorded), before.stale
+
+    def change(equation: Equation) -> list[Equation]:
+        nonlocal stale
+        for var in equation.blocks[0].free_variables() if equation.primitive in TRANSFORMATIONS else ():
+            if equation.id in tracing.get(var.id, ()):
+                equation, operand = with_input(equation, var, ids)
+                tracing[operand.id] = tracing[var.id] - {equation.id}
+                stale = stale or equation.primitive == "jacfwd"
+                if var.id in recorded:
+                    recorded[operand.id] = recorded[var.id]
+        return [equation]
+
+    main = rewrite(main, change)
+    return main, replace(before, recorded=recorded, stale=stale)
+
+
 def _any_used(equation: Equation, used: Collection[int]) -> bool:
     return any(var.id in used for var in equation.results)
 
 
 def value_for(var: Var, program: Program) -> Value:
     """What stands in for a variable. A made-up index is 0 and a made-up flag False, so loops end."""
-    return program.recorded.get(var.id, program.filler if var.type.is_float else Argument().value)
+    if var.id in program.recorded:
+        value = program.recorded[var.id]
+        return value if var.type.is_key else member_of(value, var.type.shape)
+    return program.filler if var.type.is_float else Argument().value
 
 
 def _closed(equation: Equation, program: Program) -> Equation:
@@ -190,6 +233,8 @@ def _exposed(
 
 def _with_result(equation: Equation, index: int, value: Var, ids: Iterator[int]) -> Equation:
     """Let a value of one of the equation's blocks out as one more result, where that can be done."""
+    if equation.primitive in TRANSFORMATIONS:
+        return with_output(equation, value, ids)
     type, blocks, operands, params = (
         value.type,
         list(equation.blocks),
@@ -215,7 +260,7 @@ def _with_result(equation: Equation, index: int, value: Var, ids: Iterator[int])
         params["out_axes"] = (*params["out_axes"], 0)
     elif equation.primitive == "jit" and "out_shardings" in params:
         params["out_shardings"] = (*params["out_shardings"], None)
-    elif equation.primitive not in ("jit", "remat2"):
+    elif equation.primitive not in ("jit", "remat2", "remat"):
         return equation
     blocks[index] = replace(blocks[index], outputs=(*blocks[index].outputs, value))
     results = (*equation.results, Var(next(ids), type))

@@ -12,8 +12,23 @@ from jaxshrink.program.values import ZEROS, Value, is_real
 
 # Their blocks are a detail of the operation, such as a sort's comparison, and are left as they are.
 COMBINERS = ("scatter", "reduce", "select_and_scatter")
+# Transformations that JAX has not applied. Those of reverse mode have a result for each operand.
+REVERSE, WITH_TANGENTS = ("grad", "jacrev", "linear_transpose"), ("jvp", "linearize")
+DERIVATIVES = (*REVERSE, *WITH_TANGENTS, "jacfwd")
+TRANSFORMATIONS = (*DERIVATIVES, "vmap")
+CUSTOM_RULES = ("custom_jvp", "custom_vjp")
 # Their blocks become Python functions that can close over outer values.
-CLOSURES = ("jit", "while", "scan", "cond", "shard_map", "pmap", "custom_linear_solve", "run_scoped")
+CLOSURES: tuple[str, ...] = (
+    "jit",
+    "while",
+    "scan",
+    "cond",
+    "shard_map",
+    "pmap",
+    "custom_linear_solve",
+    "run_scoped",
+)
+CLOSURES += (*TRANSFORMATIONS, "remat")
 EFFECTS = ("debug_callback", "debug_print", "io_callback", "swap", "addupdate", "dma_start", "dma_wait")
 
 

@@ -56,6 +56,14 @@ def resized(value: Value, old: tuple[int, ...], new: tuple[int, ...]) -> Value:
     return value_of(np.resize(corner, new + rest))
 
 
+def member_of(value: Value, shape: tuple[int, ...]) -> Value:
+    """A value recorded under `vmap` has the batch in front. This is its first member of this shape."""
+    if not isinstance(value, Data) or value.array.shape == shape:
+        return value
+    member = value.array[(0,) * max(value.array.ndim - len(shape), 0)]
+    return value_of(np.resize(member, shape))
+
+
 def is_real(value: Value) -> bool:
     """Whether it may tell something of the user's data. A few of 0, 1, -1, NaN and infinity do not."""
     if isinstance(value, Data):

@@ -14,9 +14,10 @@ BLAME = "Even 1 + 1 fails the same way: the installation is at fault, not the pr
 
 
 def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> Repro | Declined:
+    if not diagnosis.symptom.may_be_the_installation:
+        return Declined()
     session.log.doing("try_the_installation")
-    fails = diagnosis.oracle.fails
-    if not (diagnosis.symptom.may_be_the_installation and fails(TRIVIAL) and fails(ALSO_TRIVIAL)):
+    if not (diagnosis.oracle.fails(TRIVIAL) and diagnosis.oracle.fails(ALSO_TRIVIAL)):
         return Declined()
     findings = {"kind": "environment", "route_reason": "even 1 + 1 fails the same way", "notes": [BLAME]}
     sizes = {"after": Size(1, 1), "primitives": ["add"]}

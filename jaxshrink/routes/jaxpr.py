@@ -9,7 +9,7 @@ from jaxshrink.environments import pins_of
 from jaxshrink.errors import Declined
 from jaxshrink.graph.names import private_names, with_made_up_names
 from jaxshrink.graph.simplicity import simplicity
-from jaxshrink.program import Program
+from jaxshrink.program import Equation, Program
 from jaxshrink.report import Findings, Size
 from jaxshrink.run import Checkpoints, Repro
 from jaxshrink.session import Session
@@ -22,6 +22,7 @@ def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> 
         return Declined("it fails outside any computation that JAX has traced")
     bench = diagnosis.symptom.bench(diagnosis.evidence, diagnosis.recording, diagnosis.oracle)
     session.machine.warm_up(session.machine.jobs)
+    session.log.doing("find_a_start")
     try:
         guilty, start = bench.start()
     except Declined as reason:
@@ -51,6 +52,14 @@ def _anonymous(bench: Bench, program: Program) -> Program:
     return (real_names and bench.fails(renamed)) or program
 
 
+def _operation(equation: Equation) -> str:
+    return (
+        equation.params["path"].replace(":", ".")
+        if equation.primitive == "public_call"
+        else equation.primitive
+    )
+
+
 def _in_words(program: Program) -> str:
     return f"{program.equation_count:,} equations"
 
@@ -61,9 +70,10 @@ def _as_repro(diagnosis: Diagnosis, bench: Bench, known: Findings, program: Prog
     findings = {
         **known,
         "after": Size(program.equation_count, program.largest_array),
-        "primitives": sorted(equation.primitive for equation in equations),
-        "origins": [place_of(subject, equation.primitive, equation.origin) for equation in equations],
+        "primitives": sorted(_operation(equation) for equation in equations),
+        "origins": [place_of(subject, _operation(equation), equation.origin) for equation in equations],
         "other_failures": [other.summary[:300] for other in list(diagnosis.oracle.criterion.others.values())],
+        "controls": list(diagnosis.oracle.controls),
         "private_names": private_names(program),
     }
     pins = pins_of(bench.session.machine.host.python, third_party_imports(source.text))

@@ -1,5 +1,6 @@
 """All that depends on the kind of failure."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -90,3 +91,9 @@ def doubts_its_numbers(evidence: Evidence) -> bool:
     is_own = failure.origin.startswith("__main__")
     complains = failure.error in COMPLAINTS and (is_own or failure.matches(ABOUT_NUMBERS))
     return bool(recording.computations) and not recording.step and (failure.is_a_verdict or complains)
+
+
+@functools.lru_cache(maxsize=1)
+def with_transformed_values(evidence: Evidence) -> Recording:
+    """A run that saved the functions under `grad` and `vmap`, with their arguments."""
+    return evidence.again("to save what it differentiates or maps", transformed_values=True)

@@ -8,10 +8,12 @@ from jaxshrink.symptoms import (
     crash,
     hang,
     nan,
+    nan_gradient,
     out_of_memory,
     own_check,
     step_error,
     trace_error,
+    wrong_derivative,
     wrong_result,
 )
 from jaxshrink.symptoms.symptom import Diagnosis
@@ -19,8 +21,12 @@ from jaxshrink.symptoms.symptom import Diagnosis
 # The most telling first: behind the program's own complaint there may be a wrong result or a NaN.
 SYMPTOMS = [
     own_check.OWN_CHECK,
+    wrong_derivative.FAILED_CHECK,
     wrong_result.WRONG_RESULT,
+    nan_gradient.NAN_GRADIENT,
     nan.NAN,
+    wrong_derivative.WRONG_DERIVATIVE,
+    wrong_derivative.WRONG_MAP,
     wrong_result.UNLIKE_REFERENCE,
     hang.HANG,
     crash.CRASH,

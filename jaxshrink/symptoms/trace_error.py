@@ -1,9 +1,72 @@
-"""An exception outside the steps that JAX takes with a finished computation."""
+"""An exception outside the steps that JAX takes with a finished computation, often in a transformation."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
+from jaxshrink import graph
+from jaxshrink.bench import Bench, Stages, Start, filled
+from jaxshrink.emit import LastLine
+from jaxshrink.errors import Declined
+from jaxshrink.failure import Phase
+from jaxshrink.graph.loops import surely_ends, with_stopped_loops
+from jaxshrink.graph.starts import flattened
+from jaxshrink.oracle.controls import OF_TRANSFORMATIONS, adopt_controls
+from jaxshrink.probe.protocol import TransformationSaved
+from jaxshrink.program import ONES, Program, Style
+from jaxshrink.program.edits import without_dead_code
+from jaxshrink.program.model import CUSTOM_RULES
 from jaxshrink.symptoms.symptom import SourceRules, Symptom, of_kind
+
+
+class TransformationBench(Bench):
+    """Reduces the function under the transformation that raised. Nothing needs its results."""
+
+    last_line = LastLine.CALL
+    last_phase: Phase | None = "lower"
+
+    def start(self) -> Start:
+        saved = [
+            event for event in self.recording.events(TransformationSaved) if event.error == self.failure.error
+        ]
+        if not saved or not saved[-1].computations:
+            raise Declined("it fails outside any computation that JAX has traced")
+        for number in saved[-1].computations:
+            guilty = self.read(self.recording, number)
+            if start := self.first_failing(self._forms(filled(self.printable(guilty), ONES))):
+                adopt_controls(
+                    self.oracle, self.source(start), OF_TRANSFORMATIONS, self.oracle.seconds, "lower"
+                )
+                if self.oracle.controls:
+                    return Start(guilty, start)
+        raise Declined("the function under its transformation does not show the failure as a jaxpr")
+
+    def _forms(self, whole: Program) -> Iterator[Program]:
+        alive = without_dead_code(whole)
+        for program, keep_conditions in [(flattened(alive), False), (alive, False), (whole, True)]:
+            stopped = with_stopped_loops(program, keep_conditions=keep_conditions)
+            yield replace(stopped, main=replace(stopped.main, outputs=()))
+        yield replace(stopped, main=replace(stopped.main, outputs=()), style=Style.EAGER)
+
+    def fails(self, program: Program) -> Program | None:
+        """JAX may raise before it has traced a custom rule, so the rules are checked apart from that."""
+        failing = super().fails(program)
+        if failing and failing.walk(*CUSTOM_RULES) and self.settle(replace(failing, stale=True)) is None:
+            return None
+        return failing
+
+    def loops_end(self, program: Program) -> bool:
+        return surely_ends(program)
+
+    def stages(self, start: Program) -> Stages:
+        return [[*graph.TRANSFORMED, *stage] for stage in super().stages(start)]
+
+    def runs_without_jit(self, program: Program) -> bool:
+        return False  # what matters is traced all the same
+
 
 TRACE_ERROR = Symptom(
     of_kind("trace-error"),
+    bench=TransformationBench,
     source=SourceRules(from_one_call=True, from_tracing=True),
     steady_in=("trace",),
     may_be_the_installation=True,

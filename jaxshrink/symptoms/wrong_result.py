@@ -46,7 +46,6 @@ class WrongResultBench(Bench):
         wrong = self.recording.events(WrongResult)[-1]
         guilty = self.read(self.recording, wrong.computation)
         flat = replace(flattened(self.printable(guilty)), filler=ONES)
-        self.session.log.doing("find_a_start")
         if self.session.reference is None and len(flat.main.outputs) == len(guilty.main.outputs):
             start = self._asserting(flat, wrong.disagreement)
             if start and self.oracle.fails(self.source(start)):

@@ -23,7 +23,12 @@ from inference import settler
 from jaxshrink import graph
 from jaxshrink.emit import LastLine, emit
 from jaxshrink.graph.simplicity import simplicity
+from jaxshrink.graph.starts import flattened
 from jaxshrink.graph.surgery import changed
+from jaxshrink.probe.capture.encode import Encoder
+from jaxshrink.probe.transform.capture import KeepingCapture
+from jaxshrink.probe.transform.keeping import keeping_all, keeping_public_calls
+from jaxshrink.program.decode import decode_program
 from jaxshrink.program.edits import with_values
 from jaxshrink.program.values import value_of
 from jaxshrink.search import Pass, Search
@@ -76,6 +81,16 @@ def captured(text):
     return with_values(recording.program, zip(recording.program.main.inputs, values))
 
 
+def with_transformations(body):
+    exec(compile(f"{IMPORTS}def model(x, y):\n    {body}", __file__, "exec"), names := {})
+    x = jax.numpy.ones((3, 2), "f")
+    with keeping_all(), keeping_public_calls():
+        jaxpr = jax.make_jaxpr(lambda: names["model"](x, x + 1))()
+    plain = KeepingCapture(Encoder()).whole(jaxpr)
+    program = flattened(decode_program(json.loads(json.dumps({**plain, "config": {}, "flags": {}}))))
+    return [program, replace(program, main=replace(program.main, outputs=()))]
+
+
 def with_extras(program):
     """With what only a real run gives a program: options, a package to import, and bound primitives."""
     program = changed(program, {call.id: {"packages": ("jax",)} for call in program.walk("ffi_call")})
@@ -120,10 +135,12 @@ def main():
         "plain": list(generated.RARITIES),
     }
     families["plain"] += drawn(st.builds(generated.source, generated.bodies, generated.shapes), 3)
+    transformed = [program for body in generated.TRANSFORMED for program in with_transformations(body)]
+    programs = {family: map(with_extras, map(captured, sources)) for family, sources in families.items()}
     counts = {}
-    for family, sources in families.items():
+    for family, members in {"transformed": transformed, **programs}.items():
         counts[family], settle = Counter(), settler()
-        for program in map(with_extras, map(captured, sources)):
+        for program in members:
             # Some passes begin only when a kernel's grid is gone, or an axis has one element.
             later = reduced(program, [graph.kernels.drop_grids, graph.sizes.sizes_to_one], settle)
             for start in dict.fromkeys([program, later]):

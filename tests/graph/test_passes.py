@@ -152,7 +152,7 @@ def test_each_pass_makes_candidates_that_jax_accepts_also_with_meshes_and_kernel
     counts = answer_of("every_pass.py")
     idle = [step.name for step in all_passes() if not any(row[step.name] for row in counts.values())]
     assert idle == []
-    for family in ("meshes", "kernels"):
+    for family in ("meshes", "kernels", "transformed"):
         assert all(counts[family][name] for name in ("remove_equations", "sizes_to_one", "restyle")), family
 
 

@@ -37,6 +37,14 @@ class Capture:
         self.variables.append(type_number)
         return len(self.variables) - 1
 
+    def rule_for(self, equation: Any) -> Callable[[Visit], None]:
+        return RULES.get(equation.primitive.name, Visit.add_as_it_is)
+
+    def tables(self) -> dict[str, Any]:
+        """What the blocks that have been captured refer to."""
+        tables = {"types": self.encoder.types, "variables": self.variables, "origins": list(self.origins)}
+        return {**tables, "homes": self.homes, "axes": self.encoder.axes}
+
     def constant(self, value: Any, aval: Any) -> Atom:
         return {"type": self.encoder.type(aval), "value": self.encoder.array(value)}
 
@@ -59,7 +67,7 @@ class Capture:
                 raise TooLarge(f"has more than {MOST_EQUATIONS:,} equations")
             operands = [read(atom) for atom in equation.invars]
             site = Visit(self, equation, operands, equations, origins.origin_of(equation, origin), depth)
-            RULES.get(equation.primitive.name, Visit.add_as_it_is)(site)
+            self.rule_for(equation)(site)
             atoms.update(zip(equation.outvars, site.results))
         return {"inputs": inputs, "equations": equations, "outputs": [read(atom) for atom in jaxpr.outvars]}
 

@@ -13,13 +13,17 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.ad_checkpoint import checkpoint_name
 
 from .. import compat
 from ..capture.encode import Encoder
+from ..compat import tracing
+from ..transform.capture import KeepingCapture
+from ..transform.keeping import keeping_all
+from ..values import derivatives
 from ..values.compare import disagreement
 from ..values.evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
 
+note_p = tracing.marking_primitive("note")
 MOST_DATA = 1 << 30
 # A loop that made-up values keep going for longer is taken to be endless.
 ITERATIONS = 1000
@@ -34,6 +38,19 @@ class Job:
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
         raise NotImplementedError
+
+    def traced(self, function: Any, arguments: Sequence[Any]) -> int:
+        """Trace the function, and count its equations. With `keep`, no transformation is applied."""
+        if not self.options.get("keep"):
+            return compat.count_equations(jax.make_jaxpr(function)(*arguments))
+        with keeping_all():
+            capture = KeepingCapture(Encoder(), strict=True)
+            capture.order = 1  # so that every custom rule is traced
+            return _count(capture.whole(jax.make_jaxpr(function)(*arguments))["main"])
+
+
+def _count(block: dict[str, Any]) -> int:
+    return sum((e["primitive"] != "jit") + sum(map(_count, e["blocks"])) for e in block["equations"])
 
 
 def trace(function: Any, arguments: Sequence[Any]) -> tuple[Any, list[Any]]:
@@ -52,7 +69,7 @@ class Types(Job):
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
         self._encoder = Encoder(rename=False)
         self._types: dict[int, int] = {}
-        jax.make_jaxpr(function)(*arguments)
+        self.traced(function, arguments)
         return {"types": self._encoder.types, "variables": list(self._types.items())}
 
 
@@ -63,9 +80,9 @@ class Recorder(Evaluator):
         self._encoder, self._room = encoder, MOST_DATA
 
     def apply(self, equation: Any, operands: list[Any]) -> list[Any]:
-        if equation.primitive.name != "name":
+        if equation.primitive.name != "note":
             return super().apply(equation, operands)
-        number = int(equation.params["name"])
+        number = equation.params["number"]
         if number not in self.values and self._room > 0:
             self._room -= getattr(operands[0], "nbytes", 0)
             self.values[number] = self._encoder.array(operands[0])
@@ -77,7 +94,7 @@ class Record(Job):
 
     def note(self, number: int, value: Any) -> Any:
         is_array = type(compat.type_of(value)).__name__ in ("ShapedArray", "ConcreteArray")
-        return checkpoint_name(value, str(number)) if is_array else value
+        return note_p.bind(value, number=number) if is_array else value
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
         recorder = Recorder(self.seconds, Encoder(self.folder, MOST_DATA))
@@ -120,7 +137,7 @@ class Count(Job):
     """The equations that the function traces to."""
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return compat.count_equations(jax.make_jaxpr(function)(*arguments))
+        return self.traced(function, arguments)
 
 
 class Results(Job):
@@ -147,6 +164,22 @@ class StableHlo(Job):
         return function.lower(*arguments).as_text()
 
 
+class NanInGradient(Job):
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        return derivatives.nan_in_gradient(function, arguments)
+
+
+class WrongDerivative(Job):
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        return derivatives.wrong_derivative(function, arguments)
+
+
+class WrongMap(Job):
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        return derivatives.wrong_map(function, arguments, self.options["in_axes"])
+
+
 JOBS: dict[str, type[Job]] = {
     job.__name__.lower(): job for job in (Types, Record, Ends, Count, Results, Compare, StableHlo)
 }
+JOBS.update(nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap)

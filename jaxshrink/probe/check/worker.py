@@ -20,6 +20,8 @@ from ..compat.hooks import Computation
 from ..follow import follower
 from ..protocol import Accepted, Answered, Message, Request, Serve, WorkerEnded, parse
 from ..steps import Marker
+from ..transform import calls
+from ..transform.controls import CONTROLS
 from . import jobs, release
 from .fresh import as_main
 
@@ -69,6 +71,7 @@ class Checker(hooks.Listener):
 def main(how: Serve) -> None:
     os.set_inheritable(how.requests, False)
     os.set_inheritable(how.replies, False)
+    calls.install()
     gc.freeze()  # or each worker's first collection copies every page of the server's
     while how.fork and (worker := os.fork()):
         _send(how.replies, WorkerEnded(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])))
@@ -107,7 +110,7 @@ def _run(checker: Checker, request: Request) -> Answered:
             if request.job == "follow":
                 follower.follow(request.path, names, **request.options)
             else:
-                with open(request.path, "rb") as file:
+                with open(request.path, "rb") as file, CONTROLS[request.options.get("control")]():
                     exec(compile(file.read(), request.path, "exec", dont_inherit=True), names)
         except FarEnough:
             pass

@@ -12,6 +12,8 @@ from jaxshrink import source
 from jaxshrink.environments import pins_of
 from jaxshrink.errors import Declined
 from jaxshrink.machines import Source
+from jaxshrink.oracle.controls import OF_TRANSFORMATIONS, ON_THE_CPU, WITHOUT_JIT, adopt_controls
+from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.routes.python.files import Mirror
 from jaxshrink.routes.python.project import Project
 from jaxshrink.run import Checkpoints, Repro
@@ -22,7 +24,7 @@ from jaxshrink.symptoms import Diagnosis, SourceRules
 
 # The instrumented run is slower than a plain one.
 FOLLOW_PATIENCE = 3
-ENDING_SECONDS = 4
+ENDING_SECONDS, CONTROL_SECONDS = 4, 5
 # Edits make loops endless. Before an error in tracing, no computation runs much longer than a whole check.
 EXECUTION_SECONDS, EXECUTION_PATIENCE = 1.0, 3
 
@@ -42,7 +44,7 @@ class Reduction:
         self._log.doing("merge")
         search = checkpoints.search(
             self._diagnosis,
-            self._guarded(self._tidied(self._start())),
+            self._guarded(self._tidied(self._controlled(self._start()))),
             key=lambda code: code.key,
             fails=self._fails,
             repro=self._repro,
@@ -73,7 +75,8 @@ class Reduction:
 
     def _repro(self, code: Code) -> Repro:
         pins = pins_of(self._session.machine.host.python, code.packages)
-        return Repro(self._source(code.text), self._diagnosis, "source", requirements=pins)
+        controls = [*self._oracle.controls, *(["at the reference"] if self._session.reference else [])]
+        return Repro(self._source(code.text), self._diagnosis, "source", {"controls": controls}, pins)
 
     def _start(self) -> Code:
         """The first form of the program that fails in a scratch folder."""
@@ -86,6 +89,18 @@ class Reduction:
         if self._session.reference:
             raise Declined("its source does not both fail here and pass at the reference")
         raise Declined("its source does not fail the same way when it runs in a scratch folder")
+
+    def _controlled(self, start: Code) -> Code:
+        """Look for controls, if JAX itself has raised: a plain misuse may get the same words from it."""
+        failure, recording = self._diagnosis.failure, self._diagnosis.recording
+        tried = [] if recording.platform in (None, "cpu") else [ON_THE_CPU]
+        if self._rules.from_tracing and not failure.origin.startswith("__main__"):
+            transforms = any(event.why == "raised" for event in recording.events(TransformationSaved))
+            tried += [*OF_TRANSFORMATIONS, WITHOUT_JIT] if transforms else [WITHOUT_JIT]
+        self._log.doing("find_controls")
+        seconds = max(CONTROL_SECONDS, 2 * recording.ending.seconds)
+        adopt_controls(self._oracle, self._source(start.text), tried, seconds)
+        return start
 
     def _tidied(self, start: Code) -> Code:
         """Every edit drops what is unused. If the program needs some of that, leave it to the passes."""
@@ -130,7 +145,12 @@ class Reduction:
             return [json.loads(line) for line in log if line.endswith("\n")]
 
     def _ended(self, best: Code) -> Code:
-        if self._session.reference or not self._rules.from_tracing or source.claim(best):
+        if (
+            self._session.reference
+            or self._oracle.controls
+            or not self._rules.from_tracing
+            or source.claim(best)
+        ):
             return best
 
         def passes(code: Code) -> bool:

@@ -1,0 +1,119 @@
+"""A failure in the numbers that a transformation gives. The repro ends in an assertion on it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from jaxshrink import graph
+from jaxshrink.bench.bench import Bench, Stages
+from jaxshrink.emit import LastLine, Unprintable
+from jaxshrink.graph.starts import flattened
+from jaxshrink.graph.surgery import changed, edited
+from jaxshrink.machines import Source
+from jaxshrink.probe.protocol import TransformationSaved
+from jaxshrink.program import Equation, Fill, Noise, Program, Style
+from jaxshrink.program.edits import repair, without_dead_code
+from jaxshrink.program.model import CUSTOM_RULES, TRANSFORMATIONS
+from jaxshrink.program.transformations import is_checked
+from jaxshrink.recording import Recording
+
+
+def checked_equation(program: Program) -> Equation | None:
+    return next(filter(is_checked, program.main.equations), None)
+
+
+class CheckedBench(Bench):
+    last_line = LastLine.CALL
+    job: str  # which judges the function, and says which assertion shows its fault
+    of_total = False  # whether that is about the sum of the function's outputs
+    _fixed: dict[int, Any]
+
+    def saved(self, recording: Recording, why: str, *kinds: str) -> Iterator[tuple[Program, Program]]:
+        """Each function that was saved for this reason: as it was, and with its transformation checked."""
+        for event in recording.events(TransformationSaved):
+            for number in event.computations if event.why == why else ():
+                guilty = self.read(recording, number)
+                program = without_dead_code(flattened(self.printable(guilty)))
+                last = [e for e in program.main.equations if e.primitive in TRANSFORMATIONS][-1:]
+                if last and last[0].primitive in kinds:
+                    program = self._with_check(program, last[0])
+                    self._fixed = _delicate_parts(program)
+                    yield guilty, program
+
+    def _with_check(self, program: Program, old: Equation) -> Program:
+        (block,) = old.blocks
+        new = replace(old, operands=old.operands[: len(block.inputs)], results=())
+        if old.primitive == "vmap":
+            new = replace(
+                new, params={**old.params, "out_axes": (0,) * len(block.outputs), "check": "none", "which": 0}
+            )
+        else:
+            new = replace(
+                new, primitive="grad", params={"check": "none", "which": 0, "of_total": self.of_total}
+            )
+        main = edited(program, lambda equation: [new if equation.id == old.id else equation]).main
+        checked = repair(program, replace(main, outputs=()), sweep=True)
+        return replace(checked, style=Style.EAGER, filler=Noise(0))
+
+    def printed(self, program: Program, last_line: LastLine) -> Source:
+        """A job that looks at types or values gets the function without the assertion."""
+        if last_line != self.last_line and (equation := checked_equation(program)):
+            program = changed(program, {equation.id: {"check": "none"}})
+        return super().printed(program, last_line)
+
+    def verdict(self, program: Program) -> dict[str, Any] | None:
+        equation = checked_equation(program)
+        if equation is None or not equation.operands:
+            return None
+        try:
+            source = self.source(changed(program, {equation.id: {"check": "probe"}}))
+        except Unprintable:
+            return None
+        self.session.log.count_check()
+        if (self.job, source.digest) not in self._answers:
+            options = {"in_axes": equation.params.get("in_axes")}
+            self._answers[self.job, source.digest] = self.ask_on(
+                self.session.machine, self.job, source, **options
+            )
+        return self._answers[self.job, source.digest]
+
+    def fails(self, program: Program) -> Program | None:
+        if not _delicate_parts(program).items() <= self._fixed.items():
+            return None
+        found, equation = self.verdict(program), checked_equation(program)
+        if not found or found["check"] == "none" or equation is None:
+            return None
+        asserted = changed(program, {equation.id: found})
+        return asserted if self.oracle.fails(self.source(asserted)) else None
+
+    def settle(self, program: Program) -> Program | None:
+        is_sound = checked_equation(program) and _delicate_parts(program).items() <= self._fixed.items()
+        return super().settle(program) if is_sound else None
+
+    def needs_values(self, start: Program) -> bool:
+        return True
+
+    def stages(self, start: Program) -> Stages:
+        return [[self.record_values, *graph.TRANSFORMED, *stage] for stage in super().stages(start)]
+
+    def runs_without_jit(self, program: Program) -> bool:
+        return False  # what matters is traced all the same
+
+    def readable(self, program: Program) -> Program | None:
+        return super().readable(program) if Style.EAGER in program.style else None
+
+
+def _delicate_parts(program: Program) -> dict[int, Any]:
+    """What each custom rule and loop computes. An edit would make a right rule wrong, or a loop endless."""
+    parts = {}
+    for equation in program.walk(*CUSTOM_RULES, "while"):
+        operations = [inner.primitive for block in equation.blocks for inner in block.walk()]
+        atoms = [atom for block in equation.blocks for atom in block.uses()]
+        values = [getattr(atom, "value", None) for atom in atoms if not atom.type.shape]
+        wiring = [getattr(atom, "id", None) for atom in atoms]
+        parts[equation.id] = (
+            tuple(operations),
+            tuple(wiring),
+            frozenset(repr(v) for v in values if isinstance(v, Fill)),
+        )
+    return parts

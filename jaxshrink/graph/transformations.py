@@ -1,0 +1,232 @@
+"""Passes on transformations, custom rules and calls of public functions; and how sizes pass through them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from jaxshrink.graph.control import Part, edit_parts, unwrapped
+from jaxshrink.graph.dimensions import Dimensions
+from jaxshrink.graph.relations import Axes, relates
+from jaxshrink.graph.surgery import rebuilt, with_params, without
+from jaxshrink.program import ZEROS, Atom, Block, Const, Equation, Program, Style, Var
+from jaxshrink.program.model import CUSTOM_RULES, DERIVATIVES, REVERSE, TRANSFORMATIONS, WITH_TANGENTS
+from jaxshrink.program.transformations import is_checked
+from jaxshrink.search import in_chunks, one_at_a_time, singly
+
+
+@one_at_a_time(singly(unwrapped))
+def drop_transformations(program: Program) -> Iterator[Part]:
+    """Call the function plainly, the outermost transformation first."""
+    return (
+        (equation, 0) for equation in reversed(program.walk(*TRANSFORMATIONS)) if not is_checked(equation)
+    )
+
+
+def _unmapped(program: Program, old: Equation) -> Program:
+    (block,) = old.blocks
+    members = {var.id: atom for var, atom in zip(old.results, block.outputs)}
+    plain = rebuilt(program, lambda e: e.blocks[0].equations if e.id == old.id else [e], members)
+    return replace(plain, stale=True)
+
+
+@one_at_a_time(_unmapped)
+def drop_batches(program: Program) -> Iterator[Equation]:
+    """Drop a `vmap`, and let what follows go on with one member in place of the batch."""
+    return (equation for equation in program.walk("vmap") if equation.results)
+
+
+@in_chunks(unwrapped)
+def drop_rules(program: Program) -> Iterator[Part]:
+    """Let JAX differentiate the function in place of its custom rule."""
+    return ((equation, 0) for equation in program.walk(*CUSTOM_RULES, "remat"))
+
+
+def _without_inputs(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
+    """The function closes over the operand in the place of its input, or takes a constant under `vmap`."""
+    (block,), count = equation.blocks, len(equation.blocks[0].inputs)
+    for position in gone:
+        var = block.inputs[position]
+        substitutes[var.id] = (
+            Const(var.type, ZEROS) if equation.primitive == "vmap" else equation.operands[position]
+        )
+    tangents = {count + position for position in gone if equation.primitive in WITH_TANGENTS}
+    shorter = replace(
+        equation,
+        operands=without(equation.operands, gone | tangents),
+        results=without(equation.results, gone) if equation.primitive in REVERSE else equation.results,
+        blocks=(replace(block, inputs=without(block.inputs, gone)),),
+    )
+    if equation.primitive == "vmap":
+        return with_params(shorter, in_axes=without(equation.params["in_axes"], gone))
+    return shorter
+
+
+def _inputs(program: Program) -> Iterator[tuple[Equation, int, Var]]:
+    for equation in program.walk(*TRANSFORMATIONS):
+        inputs = equation.blocks[0].inputs
+        yield from ((equation, position, var) for position, var in enumerate(inputs) if len(inputs) > 1)
+
+
+@in_chunks(partial(edit_parts, _without_inputs))
+def drop_unused_inputs(program: Program) -> Iterator[Part]:
+    """Drop an argument that a transformed function ignores. Removing equations leaves many of these."""
+    return (
+        (equation, position) for equation, position, var in _inputs(program) if var.id not in program.used
+    )
+
+
+@in_chunks(partial(edit_parts, _without_inputs))
+def fix_inputs(program: Program) -> Iterator[Part]:
+    """Neither differentiate with respect to an argument nor map over it."""
+    return ((equation, position) for equation, position, _ in _inputs(program))
+
+
+def _without_outputs(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
+    (block,) = equation.blocks
+    shorter = replace(equation, blocks=(replace(block, outputs=without(block.outputs, gone)),))
+    if equation.primitive == "vmap":
+        return with_params(shorter, out_axes=without(equation.params["out_axes"], gone))
+    return shorter
+
+
+@in_chunks(partial(edit_parts, _without_outputs))
+def drop_inner_outputs(program: Program) -> Iterator[Part]:
+    """Drop an output of a function whose outputs are summed or checked, and all that only it needs."""
+    for equation in program.walk(*TRANSFORMATIONS):
+        count = len(equation.blocks[0].outputs)
+        if count > 1 and (equation.primitive in REVERSE or is_checked(equation)):
+            yield from ((equation, position) for position in range(count))
+
+
+def _without_rule_parts(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
+    """`gone` counts through the operands and then the results."""
+    (function, rule), count, results = equation.blocks, len(equation.operands), len(equation.results)
+    operands, outputs = {i for i in gone if i < count}, {i - count for i in gone if i >= count}
+    if equation.primitive == "custom_jvp":
+        takes, gives = operands | {count + i for i in operands}, outputs | {results + i for i in outputs}
+        equation = with_params(equation, symbolic_zeros=without(equation.params["symbolic_zeros"], outputs))
+    else:
+        takes, gives = gone, operands
+    blocks = (
+        Block(without(function.inputs, operands), function.equations, without(function.outputs, outputs)),
+        Block(without(rule.inputs, takes), rule.equations, without(rule.outputs, gives)),
+    )
+    shorter = replace(equation, operands=without(equation.operands, operands), blocks=blocks)
+    return replace(shorter, results=without(equation.results, outputs))
+
+
+@in_chunks(partial(edit_parts, _without_rule_parts))
+def drop_rule_parts(program: Program) -> Iterator[Part]:
+    """Drop an argument or a result of a function with a custom rule."""
+    for equation in program.walk(*CUSTOM_RULES):
+        count, results = len(equation.operands), len(equation.results)
+        yield from ((equation, position) for position in range(count) if count > 1)
+        yield from ((equation, count + position) for position in range(results) if results > 1)
+
+
+def _with_plain_outputs(equation: Equation, chosen: set[int], substitutes: dict[int, Atom]) -> Equation:
+    """`chosen` counts through the outputs of the function and then those of the rule."""
+    blocks, position = [], 0
+    for block in equation.blocks:
+        outputs = []
+        for number, atom in enumerate(block.outputs):
+            fitting = [var for var in block.inputs if var.type == atom.type]
+            is_derivative = block is equation.blocks[1] and (
+                equation.primitive == "custom_vjp" or number >= len(equation.results)
+            )
+            outputs.append(fitting[-1 if is_derivative else 0] if position in chosen and fitting else atom)
+            position += 1
+        blocks.append(replace(block, outputs=tuple(outputs)))
+    return replace(equation, blocks=tuple(blocks))
+
+
+@in_chunks(partial(edit_parts, _with_plain_outputs))
+def simplify_rules(program: Program) -> Iterator[Part]:
+    """Let a function with a custom rule, or that rule, hand back what it was given."""
+    for equation in program.walk(*CUSTOM_RULES):
+        outputs = [(atom, block) for block in equation.blocks for atom in block.outputs]
+        for position, (atom, block) in enumerate(outputs):
+            if atom not in block.inputs and any(var.type == atom.type for var in block.inputs):
+                yield equation, position
+
+
+def _without_keywords(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
+    arguments = equation.params["arguments"]
+    arrays = [position for position, argument in enumerate(arguments) if len(argument) == 1]
+    operands = without(equation.operands, [i for i, position in enumerate(arrays) if position in gone])
+    return with_params(replace(equation, operands=operands), arguments=without(arguments, gone))
+
+
+def _drop_keywords(program: Program, parts: Sequence[Part]) -> Program:
+    return replace(edit_parts(_without_keywords, program, parts), stale=True)
+
+
+@one_at_a_time(singly(_drop_keywords))
+def drop_keywords(program: Program) -> Iterator[Part]:
+    """Leave out a keyword of a public function, or its last argument."""
+    for equation in program.walk("public_call"):
+        arguments = equation.params["arguments"]
+        for position, (keyword, *_) in enumerate(arguments):
+            if keyword or 0 < position == len(arguments) - 1:
+                yield equation, position
+
+
+def _in_style(program: Program, style: Style) -> Program:
+    return replace(program, style=program.style | style)
+
+
+@one_at_a_time(_in_style)
+def transform_without_jit(program: Program) -> Iterator[Style]:
+    if program.walk(*TRANSFORMATIONS) and Style.EAGER not in program.style:
+        yield from (Style.EAGER, Style.EAGER | Style.JNP)
+
+
+def _returning(program: Program, last: Equation) -> Program:
+    return replace(
+        program, main=replace(program.main, outputs=last.results), style=program.style | Style.FOLD
+    )
+
+
+@one_at_a_time(_returning)
+def return_the_last_results(program: Program) -> Sequence[Equation]:
+    """An error while tracing needs no result, but a function that returns one can be a lambda."""
+    return () if program.main.outputs else [last for last in program.main.equations[-1:] if last.results]
+
+
+@relates("vmap")
+def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
+    (block,), params = equation.blocks, equation.params
+    batch = d.size((equation.id, "batch"), params["size"])
+    sides = [
+        *zip(block.inputs, operands, params["in_axes"]),
+        *zip(block.outputs, results, params["out_axes"]),
+    ]
+    for atom, outer, axis in sides:
+        d.align(d.of(atom), without(outer, [axis]))
+        if axis is not None:
+            d.equal(batch, outer[axis])
+    d.follow(equation, lambda size: {"size": size(batch)})
+
+
+@relates(*DERIVATIVES)
+def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
+    (block,), name = equation.blocks, equation.primitive
+    inputs, outputs = list(map(d.of, block.inputs)), list(map(d.of, block.outputs))
+    if name == "jacrev":
+        expected = [[*outputs[0], *axes] for axes in inputs]
+    elif name == "jacfwd":
+        expected = [[*axes, *inputs[-1]] for axes in outputs]
+    else:
+        expected = inputs if name in REVERSE else outputs
+    for pair in [*zip([*inputs, *inputs], operands), *zip(expected, results)]:
+        d.align(*pair)
+
+
+@relates(*CUSTOM_RULES, "remat")
+def _(d: Dimensions, equation: Equation, operands: list[Axes], results: list[Axes]) -> None:
+    rule = (
+        (operands * 2, results * 2) if equation.primitive == "custom_jvp" else (operands + results, operands)
+    )
+    for block, (takes, gives) in zip(equation.blocks, [(operands, results), rule]):
+        for atom, axes in [*zip(block.inputs, takes), *zip(block.outputs, gives)]:
+            d.align(d.of(atom), axes)

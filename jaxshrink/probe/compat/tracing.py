@@ -1,0 +1,94 @@
+"""The private parts of JAX that it takes to keep transformations and custom rules in a jaxpr."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import jax
+from jax._src import config, core, public_test_util
+from jax._src.interpreters import ad, batching, mlir
+
+from . import opened
+
+ShapedArray = core.ShapedArray
+Tracer = core.Tracer
+# Where the functions of these names are defined, and called from.
+CHECKS_OF_GRADIENTS = public_test_util, ("check_jvp", "check_vjp")
+BACKWARD_PASSES = ad, [name for name in ("backward_pass", "backward_pass3") if hasattr(ad, name)]
+
+
+def with_own_caches(number: int) -> Any:
+    """A context in which JAX shares no trace with the outside. The option does nothing else on its own."""
+    return config.jax_xla_profile_version(1_000_000 + number)
+
+
+def module_of_shard_map() -> Any:
+    return jax if hasattr(jax, "shard_map") else importlib.import_module("jax.experimental.shard_map")
+
+
+def evaluated(closed: Any, arguments: Sequence[Any]) -> list[Any]:
+    return list(core.eval_jaxpr(*opened(closed), *arguments))
+
+
+def with_constants_as_inputs(closed: Any) -> Any:
+    """As much of a jaxpr as a capture reads."""
+    jaxpr = opened(closed)[0]
+    inputs = [*jaxpr.constvars, *jaxpr.invars]
+    return SimpleNamespace(constvars=[], invars=inputs, eqns=jaxpr.eqns, outvars=jaxpr.outvars)
+
+
+def primitive_for_tracing(name: str) -> Any:
+    """One that is never run. Its parameter `kept` knows the types of its results."""
+    primitive = core.Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_abstract_eval(lambda *_, kept: kept.result_types)
+    for register in ("register_standard_check", "register_standard_rewrite"):  # of an older shard_map
+        if hasattr(module_of_shard_map(), register):
+            getattr(module_of_shard_map(), register)(primitive)
+    return primitive
+
+
+def marking_primitive(name: str) -> Any:
+    """The identity. Under `vmap` it sees the batch in front, and under a derivative only the value."""
+    primitive = core.Primitive(name)
+    primitive.def_impl(lambda x, **_: x)
+    primitive.def_abstract_eval(lambda x, **_: x)
+    mlir.register_lowering(primitive, lambda context, x, **_: [x])
+    ad.primitive_jvps[primitive] = lambda xs, ts, **params: (primitive.bind(*xs, **params), ts[0])
+    ad.primitive_transposes[primitive] = lambda cotangent, x, **_: [cotangent]
+    batching.primitive_batchers[primitive] = lambda xs, axes, **params: (
+        primitive.bind(jax.numpy.moveaxis(xs[0], axes[0], 0), **params),
+        0,
+    )
+    for register in ("register_standard_check", "register_standard_rewrite"):
+        if hasattr(module_of_shard_map(), register):
+            getattr(module_of_shard_map(), register)(primitive)
+    return primitive
+
+
+def primal_function(equation: Any) -> Any:
+    """The jaxpr of a `custom_jvp` or a `custom_vjp`."""
+    return equation.params.get("call_jaxpr") or equation.params["fun_jaxpr"]
+
+
+def jvp_rule(equation: Any, zeros: list[bool]) -> tuple[Any, list[Any], list[bool]]:
+    """Its jaxpr, which takes no tangent for `zeros`; its constants; and the tangents that it leaves out."""
+    make = equation.params.get("jvp_jaxpr_fun") or equation.params["jvp_jaxpr_thunk"]
+    return getattr(make, "call_wrapped", make)(*zeros)
+
+
+def code_of_backward_rule(equation: Any) -> Any:
+    rule = equation.params["bwd"]
+    rule = getattr(getattr(rule, "__self__", rule), "f", None)
+    while isinstance(rule, functools.partial):
+        rule = rule.func
+    return getattr(rule, "__code__", None)
+
+
+def replace_function(module: Any, name: str, wrap: Callable[[Any], Any]) -> None:
+    real = getattr(module, name)
+    setattr(module, name, functools.wraps(real)(wrap(real)))

@@ -1,0 +1,1 @@
+"""Get between a program and JAX's transformations, to keep them in a jaxpr or to do without them."""

@@ -1,0 +1,46 @@
+"""Ways to run a program under which a bug in JAX may not show, though a mistake in the program would."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..compat.tracing import evaluated
+from . import calls
+from .forms import REVERSE, Kept
+
+DERIVATIVES = calls.TRANSFORMATIONS - {"vmap"}
+
+
+def _zeros(kept: Kept, operands: Sequence[Any]) -> list[Any]:
+    """The function has been traced, which is all that this asks of it."""
+    return [jnp.zeros(aval.shape, aval.dtype) for aval in kept.result_types]
+
+
+def _forward(kept: Kept, operands: Sequence[Any]) -> list[Any]:
+    if kept.kind in REVERSE:
+        calls.real_jvp(lambda *primals: evaluated(kept.jaxpr, primals), list(operands), list(operands))
+    return _zeros(kept, operands)
+
+
+def _first_member(kept: Kept, operands: Sequence[Any]) -> list[Any]:
+    members = [
+        jnp.asarray(x)[(*[slice(None)] * axis, 0)] for x, axis in zip(operands, kept.params["in_axes"])
+    ]
+    results = zip(evaluated(kept.jaxpr, members), kept.params["out_axes"], kept.result_types)
+    return [y if i is None else jnp.broadcast_to(jnp.expand_dims(y, i), aval.shape) for y, i, aval in results]
+
+
+# By the words that the report has for each. oracle/controls.py says when they are tried.
+CONTROLS: dict[str | None, Callable[[], Any]] = {
+    None: contextlib.nullcontext,
+    "without differentiation": lambda: calls.changed(_zeros, DERIVATIVES, caches=2),
+    "in forward mode": lambda: calls.changed(_forward, DERIVATIVES - {"jvp", "jacfwd", "hessian"}, caches=3),
+    "without vmap": lambda: calls.changed(_first_member, {"vmap"}, caches=4),
+    "without jit": jax.disable_jit,
+    "on the CPU": lambda: jax.default_device(jax.devices("cpu")[0]),
+}

@@ -1,0 +1,92 @@
+"""Trace a function without applying its transformations: each becomes one equation that holds a jaxpr."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+
+from .. import compat, frames
+from ..capture.encode import Encoder, is_opaque
+from ..compat import tracing
+from . import calls
+from .forms import Kept, is_array
+
+# A wrong derivative of one of these is JAX's to mend, so a repro must call it, and not copy what it does.
+WHOLE_MODULES = ("jax.nn", "jax.numpy.linalg", "jax.scipy.special", "jax.scipy.linalg", "jax.scipy.signal")
+OF_NUMPY = ("logaddexp", "logaddexp2", "sinc", "i0", "hypot", "frexp", "ldexp", "std", "interp", "arctan2")
+kept_p = tracing.primitive_for_tracing("kept")
+
+
+def keep(kept: Kept, operands: Sequence[Any]) -> list[Any]:
+    """The first operands of the equation are what the function has closed over."""
+    closed_over = compat.opened(kept.jaxpr)[1]
+    return list(kept_p.bind(*closed_over, *operands, kept=kept))
+
+
+def keeping_all() -> Any:
+    calls.install()
+    return calls.changed(keep, calls.TRANSFORMATIONS, caches=0)
+
+
+def applying_all() -> Any:
+    return calls.changed(keep, (), caches=1)
+
+
+@contextlib.contextmanager
+def keeping_public_calls() -> Iterator[None]:
+    """Inside, a call of one of JAX's composite functions is one equation too."""
+    wrappers = {id(function): _kept_call(path, function) for path, function in _composite_functions()}
+    replaced = []
+    for name, module in list(sys.modules.items()):
+        names = getattr(module, "__dict__", {})
+        if name.startswith("jax._src") or not isinstance(names, dict):
+            continue
+        replaced += [(names, key, value) for key, value in list(names.items()) if id(value) in wrappers]
+    for names, key, value in replaced:
+        names[key] = wrappers[id(value)]
+    try:
+        yield
+    finally:
+        for names, key, value in replaced:
+            names[key] = value
+
+
+def _composite_functions() -> list[tuple[str, Any]]:
+    """Where a function has two names, the one that people use comes last."""
+    found = [(f"jax.numpy:{name}", getattr(jax.numpy, name)) for name in OF_NUMPY]
+    for module in reversed(WHOLE_MODULES):
+        for name, value in vars(sys.modules.get(module, jax.errors)).items():
+            if callable(value) and not inspect.isclass(value) and not name.startswith("_"):
+                found.append((f"{module}:{name}", value))
+    return found
+
+
+def _kept_call(path: str, function: Any) -> Any:
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = [*(("", value) for value in args), *kwargs.items()]
+        operands = [value for _, value in given if is_array(value)]
+        # Each is a keyword, and then a value unless it is the next operand.
+        arguments = [[key] if is_array(value) else [key, Encoder().value(value)] for key, value in given]
+        is_traced = any(isinstance(operand, tracing.Tracer) for operand in operands)
+        is_inside_jax = frames.owner(sys._getframe(1).f_code.co_filename) == "internal"
+        has_lists = any(isinstance(value, (list, tuple)) and any(map(is_array, value)) for _, value in given)
+        if is_inside_jax or not is_traced or has_lists or is_opaque(arguments):
+            return function(*args, **kwargs)
+
+        def flat(*arrays: Any) -> Any:
+            rest = iter(arrays)
+            values = [next(rest) if is_array(value) else value for _, value in given]
+            return function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
+
+        jaxpr, shapes = jax.make_jaxpr(flat, return_shape=True)(*operands)
+        kept = Kept("public_call", None, list(jaxpr.out_avals), {"path": path, "arguments": arguments})
+        return jax.tree_util.tree_structure(shapes).unflatten(kept_p.bind(*operands, kept=kept))
+
+    return call

@@ -1,0 +1,93 @@
+"""Judge a function's derivative, or its `vmap`, on given arguments. In doubt, nothing is wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+STEP = 1e-4  # that of `check_grads`
+MARGIN = 20  # an error counts once it is this many times what is uncertain
+# An error must be this large, beside the derivative or beside 1, by the bits of the dtype.
+GROSS = {64: 1e-3, 32: 0.05}
+# What `check_grads` allows. Finite differences must be well within it, or it would fail after the fix too.
+TOLERANCE = {64: 1e-5, 32: 2e-3}
+
+
+def _numbers(tree: Any) -> Any:
+    arrays = [np.asarray(leaf) for leaf in jax.tree_util.tree_leaves(tree)]
+    return np.concatenate([a.astype(complex if a.dtype.kind == "c" else float).ravel() for a in arrays])
+
+
+def nan_in_gradient(function: Any, arguments: Sequence[Any]) -> dict[str, Any] | None:
+    """Which argument's gradient has a NaN, though all arguments and the value are finite."""
+    value, gradients = jax.value_and_grad(function, tuple(range(len(arguments))))(*arguments)
+    if not np.isfinite(_numbers([value, arguments])).all():
+        return None
+    found = [i for i, gradient in enumerate(gradients) if np.isnan(_numbers(gradient)).any()]
+    return {"check": "nan", "which": found[0]} if found else None
+
+
+def wrong_derivative(function: Any, arguments: Sequence[Any]) -> dict[str, Any] | None:
+    """How to show that it is wrong. {"check": "none"} if it is surely right, and None if that is unknown."""
+    primals, random = [jnp.asarray(x) for x in arguments], np.random.RandomState(0)
+    value, pull_back = jax.vjp(function, *primals)
+    bits = min(jnp.finfo(x.dtype).bits for x in [*primals, *jax.tree_util.tree_leaves(value)])
+    if bits not in GROSS or any(np.iscomplexobj(x) for x in [*primals, _numbers(value)]):
+        return None
+    direction = [np.asarray(random.randn(*x.shape), x.dtype) for x in primals]
+    weights = jax.tree_util.tree_map(lambda y: np.asarray(random.randn(*y.shape), y.dtype), value)
+    terms = _numbers(pull_back(weights)) * _numbers(direction)
+    try:
+        forward = _numbers(jax.jvp(function, primals, direction)[1]) @ _numbers(weights)
+    except (TypeError, NotImplementedError):  # a custom_vjp has no forward mode
+        forward = None
+
+    def at(step: float) -> float:
+        moved = [x + np.asarray(step * d, x.dtype) for x, d in zip(primals, direction)]
+        return float(_numbers(function(*moved)) @ _numbers(weights))
+
+    reverse, centre, above, below = terms.sum(), at(0), at(STEP), at(-STEP)
+    slope, wider = (above - below) / (2 * STEP), (at(3 * STEP) - at(-3 * STEP)) / (6 * STEP)
+    if not np.isfinite([reverse, forward or 0, slope, wider]).all():
+        return None
+    scale = max(1, abs(slope), abs(reverse), 1e-3 * abs(terms).sum())
+    noise = abs(slope - wider) + abs(centre) * float(jnp.finfo(f"float{bits}").eps) / STEP / 4
+    kink = abs((above - centre) - (centre - below)) / STEP
+    error = max(abs(mode - slope) for mode in (reverse, forward) if mode is not None)
+    if error > max(GROSS[bits] * scale, MARGIN * (noise + kink)) and noise < TOLERANCE[bits] * scale / 2:
+        return {"check": "differences" if forward is not None else "reverse differences", "which": 0}
+    if forward is not None and abs(forward - reverse) > GROSS[bits] * max(
+        scale, abs(forward), abs(terms).sum()
+    ):
+        return {"check": "modes", "which": 0}
+    return {"check": "none"} if error < TOLERANCE[bits] * scale else None
+
+
+def wrong_map(function: Any, arguments: Sequence[Any], in_axes: Sequence[int]) -> dict[str, Any] | None:
+    """Which result differs between `vmap` and a loop, by far more than a nudge of the arguments moves it."""
+
+    def looped(arrays: Sequence[Any]) -> list[Any]:
+        members = zip(*(jnp.moveaxis(jnp.asarray(x), axis, 0) for x, axis in zip(arrays, in_axes)))
+        results = [jax.tree_util.tree_leaves(function(*member)) for member in members]
+        return [_numbers(column) for column in zip(*results)]
+
+    def nudged(x: Any, sign: int) -> Any:
+        x = jnp.asarray(x)
+        if not jnp.issubdtype(x.dtype, np.floating):
+            return x
+        change = np.random.RandomState(0).choice([-sign, sign], x.shape) * 8 * float(jnp.finfo(x.dtype).eps)
+        return x * jnp.asarray(1 + change, x.dtype)
+
+    mapped = jax.tree_util.tree_leaves(jax.vmap(function, tuple(in_axes))(*arguments))
+    expected = looped(arguments)
+    for which, (got, want) in enumerate(zip(map(_numbers, mapped), expected)):
+        allowed = 0.05 * max(1, np.abs(want).max(initial=0))
+        if (error := np.abs(got - want).max(initial=0)) > allowed:
+            moved = [looped([nudged(x, sign) for x in arguments])[which] for sign in (1, -1)]
+            if error > MARGIN * max(np.abs(other - want).max() for other in moved):
+                return {"check": "loop", "which": which}
+    return None

@@ -1,0 +1,66 @@
+"""A function's value is finite, and its gradient is NaN."""
+
+from jaxshrink import graph
+from jaxshrink.bench import Stages, Start
+from jaxshrink.bench.checked import CheckedBench
+from jaxshrink.errors import Declined
+from jaxshrink.program import Equation, Program
+from jaxshrink.program.model import DERIVATIVES
+from jaxshrink.recording import Evidence
+from jaxshrink.report import Findings
+from jaxshrink.symptoms import nan
+from jaxshrink.symptoms.symptom import Sighting, Symptom, with_transformed_values
+
+
+def recognise(evidence: Evidence) -> Sighting | None:
+    sighting = nan.NAN.recognise(evidence)
+    made = sighting and sighting[1].nan
+    return sighting if made and made.origin.backward else None
+
+
+class GradientBench(CheckedBench):
+    job = "nan_in_gradient"
+    of_total = True
+    _suspects: frozenset[int] = frozenset()  # the equations whose derivative may have made the NaN
+
+    def start(self) -> Start:
+        for guilty, program in self.saved(with_transformed_values(self.evidence), "nan", *DERIVATIVES):
+            self._suspects = frozenset(e.id for e in program.equations if self._is_at_the_nans_line(e))
+            if start := self.first_failing([program]):
+                return Start(guilty, start)
+        raise Declined("its gradient is not NaN when its function is differentiated on its own")
+
+    def _is_at_the_nans_line(self, equation: Equation) -> bool:
+        assert self.recording.nan is not None
+        origin = self.recording.nan.origin
+        return not equation.blocks and (equation.origin.user, equation.origin.library) == (
+            origin.user,
+            origin.library,
+        )
+
+    def fails(self, program: Program) -> Program | None:
+        """Cut out of the program, another operation may show a NaN that a `where` had masked."""
+        if self._suspects and not any(equation.id in self._suspects for equation in program.equations):
+            return None
+        return super().fails(program)
+
+    def stages(self, start: Program) -> Stages:
+        """The operations and their operands stay as they are, since others could make another NaN."""
+        structure = [self.record_values, *graph.TRANSFORMED, *graph.STRUCTURE, *graph.WIRING]
+        details = [graph.sizes.sizes_to_one, graph.sizes.halve_recorded, *graph.TYPES, *graph.DIGITS]
+        if self.session.options.private:
+            details += graph.VALUES
+        return [structure, [*details, *structure]]
+
+    def findings(self, guilty: Program) -> Findings:
+        return nan.NanBench(self.evidence, self.recording, self.oracle).findings(guilty)
+
+
+NAN_GRADIENT = Symptom(
+    recognise,
+    "Has a finite value, and a NaN for its gradient",
+    GradientBench,
+    steady_in=("trace",),
+    passes_at_reference=False,
+    passing_is_telling=False,
+)

@@ -1,0 +1,105 @@
+"""A derivative disagrees with finite differences or with the other mode, or `vmap` with a loop."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from jaxshrink.bench import Start
+from jaxshrink.bench.checked import CheckedBench
+from jaxshrink.errors import Declined
+from jaxshrink.failure import Failure
+from jaxshrink.graph.dtypes import widened
+from jaxshrink.graph.starts import only
+from jaxshrink.oracle import SameFailure
+from jaxshrink.probe.protocol import TransformationSaved
+from jaxshrink.program import Equation, Program
+from jaxshrink.program.model import CUSTOM_RULES, DERIVATIVES
+from jaxshrink.recording import Evidence
+from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, with_transformed_values
+
+WRONG = Failure("wrong-derivative", "trace", "AssertionError", "Not equal to tolerance")
+MOST_RULES = 12  # that are judged one by one
+
+
+def failed_check(evidence: Evidence) -> Sighting | None:
+    checks = [event for event in evidence.recording.events(TransformationSaved) if event.why == "check_grads"]
+    if checks and evidence.failure and evidence.failure.error == "AssertionError":
+        return WRONG, evidence.recording
+    return None
+
+
+def suspect(failure: Failure, evidence: Evidence) -> Sighting | None:
+    transforms = any(event.why == "used" for event in evidence.recording.events(TransformationSaved))
+    if transforms and doubts_its_numbers(evidence) and not failed_check(evidence):
+        return failure, with_transformed_values(evidence)
+    return None
+
+
+class DerivativeBench(CheckedBench):
+    job = "wrong_derivative"
+
+    def start(self) -> Start:
+        for why in ("check_grads", "first call"):
+            for guilty, program in self.saved(self.recording, why, *DERIVATIVES):
+                for whole in self._in_both_widths(program):
+                    if start := self.first_failing([whole]):
+                        return Start(guilty, self._wrong_rule(start) or start)
+        raise Declined("none of its derivatives is wrong by more than rounding or a kink can explain")
+
+    def _in_both_widths(self, program: Program) -> Iterator[Program]:
+        """Finite differences say little in 32 bits. A later pass goes back to them if they do."""
+        if not program.context.x64 and (wide := self.settle(widened(program))):
+            yield wide
+        yield program
+
+    def _wrong_rule(self, program: Program) -> Program | None:
+        """Judge each custom rule on its own, on the arguments that it gets in the program."""
+        rules = {_description(equation): equation for equation in reversed(program.walk(*CUSTOM_RULES))}
+        program = self.with_recorded_values(program) if rules else program
+        wrong = None
+        for description, equation in list(rules.items())[:MOST_RULES]:
+            alone = only(program, [equation])
+            if failing := self.fails(alone):
+                self.session.log.note(f"{description} is wrong.")
+                wrong = wrong or failing
+            elif self.verdict(alone) == {"check": "none"}:
+                self.session.log.note(f"{description} agrees with finite differences.")
+        return wrong
+
+
+def _description(equation: Equation) -> str:
+    rule = equation.origin.library or equation.origin.user
+    frames = [inner.origin.library or inner.origin.user for inner in equation.blocks[0].equations]
+    name = f" `{rule.function}`" if rule and rule.function.isidentifier() else ""
+    of = (
+        f" of `{frames[-1].function}`" if frames and frames[-1] and frames[-1].function.isidentifier() else ""
+    )
+    where = f" ({rule.file}:{rule.line})" if rule else ""
+    return f"The {equation.primitive} rule{name}{of}{where}"
+
+
+class MapBench(CheckedBench):
+    job = "wrong_map"
+
+    def start(self) -> Start:
+        for guilty, program in self.saved(self.recording, "first call", "vmap"):
+            draws_by_design = any("rbg" in type.dtype for type in program.types)  # other numbers under vmap
+            if not draws_by_design and (start := self.first_failing([program])):
+                return Start(guilty, start)
+        raise Declined("none of its vmaps differs from a loop")
+
+
+FAILED_CHECK = Symptom(
+    failed_check,
+    "Gives a wrong derivative{where}",
+    DerivativeBench,
+    criterion=lambda failure, *_: SameFailure(failure, match=failure.message),
+    steady_in=("trace",),
+    passing_is_telling=False,
+)
+WRONG_DERIVATIVE = replace(FAILED_CHECK, recognise=lambda evidence: suspect(WRONG, evidence))
+WRONG_MAP = replace(
+    FAILED_CHECK,
+    recognise=lambda evidence: suspect(replace(WRONG, kind="wrong-result"), evidence),
+    sentence="Gives another result under vmap than in a loop{where}",
+    bench=MapBench,
+)
