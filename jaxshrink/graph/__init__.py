@@ -2,6 +2,7 @@
 
 from jaxshrink.graph import (
     axes,
+    collectives,
     context,
     control,
     dtypes,
@@ -40,6 +41,8 @@ WIRING = [
     transformations.simplify_rules,
     transformations.drop_keywords,
     context.drop_settings,
+    collectives.isolate_collectives,
+    collectives.drop_callback_results,
     control.drop_results,
     control.drop_block_inputs,
     control.drop_branches,
@@ -73,6 +76,7 @@ DETAILS = [
     names.drop_attributes,
     context.make_axes_automatic,
     context.drop_mesh_axes,
+    collectives.shrink_meshes,
     context.simplify_shardings,
     equations.weaken_equations,
     equations.chain_equations,

@@ -12,7 +12,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
-from every_pass import all_passes, reduced
+from every_pass import all_passes, passes_in, reduced
 from generated import bodies, shapes, source
 from harness import IMPORTS, ROOT
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -145,6 +145,11 @@ def test_a_collective_or_callback_shrinks_with_its_mesh_operands_and_results():
         "ragged_all_to_all": [2, 2, 6, 1, 4],
         "io_callback": [2, 2, 0, 1, 2],
     }
+
+
+def test_every_pass_is_in_a_list_that_a_search_runs():
+    listed = passes_in([value for name, value in vars(graph).items() if name.isupper()])
+    assert [step.name for step in all_passes() if step not in listed] == []
 
 
 def test_each_pass_makes_candidates_that_jax_accepts_also_with_meshes_and_kernels():
