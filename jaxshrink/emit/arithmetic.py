@@ -199,7 +199,9 @@ def _(at: Site, x: Expr, y: Expr, *, dimension_numbers: Any, **params: Any) -> E
         and max(ranks) <= 2
         and "out_sharding" not in options
     ):
-        if at.wants(Style.OPERATORS) and not options and isinstance(at.equation.operands[0], Var):
+        left, right = at.equation.operands
+        promotes = left.type.dtype != right.type.dtype  # `@` would do so by other rules
+        if at.wants(Style.OPERATORS) and not options and not promotes and isinstance(left, Var):
             return binary(x, "@", y)
         return at.release.call("lax.dot", x, y, **options)
     return at.release.call("lax.dot_general", x, y, dimension_numbers, **options)

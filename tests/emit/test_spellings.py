@@ -38,6 +38,7 @@ def pool(x):
         (lambda x: lax.transpose(x, (1, 0)), "x.T"),
         (lambda x: lax.slice(x, (1, 0), (4, 4)), "x[1:]"),
         (lambda x: lax.dot(x, x), "x @ x"),
+        (lambda x: lax.dot(x.astype("bfloat16"), x.astype("float16")), "lax.dot("),
         (lambda x: lax.dot(x, x, precision="highest"), 'lax.dot(x, x, precision="highest")'),
         (lambda x: jnp.sum(x, 1), "x.sum(1)"),
         (lambda x: lax.convert_element_type(x, jnp.bfloat16), "x.astype(jnp.bfloat16)"),
