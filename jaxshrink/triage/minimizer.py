@@ -8,6 +8,7 @@ from typing import Any
 
 from jaxshrink.errors import JaxshrinkError
 from jaxshrink.failure import from_output
+from jaxshrink.oracle.controls import OF_TRANSFORMATIONS, WITHOUT_JIT
 from jaxshrink.triage.attempt import LOG_KEPT
 from jaxshrink.triage.job import Finding, Settings
 from jaxshrink.triage.launcher import Files, Launcher, RunEnd
@@ -15,6 +16,8 @@ from jaxshrink.triage.limits import MOST_PROCESSES
 
 # The search has its limit, but observing and confirming come on top.
 SPARE_SECONDS = 180
+# A reply names them outside a code block, so no other words are taken for one.
+CONTROLS = [*OF_TRANSFORMATIONS, WITHOUT_JIT]
 
 
 def shrink(
@@ -82,6 +85,7 @@ def _facts(content: bytes) -> dict[str, Any]:
             "primitives": [_text(name) for name in result.get("primitives") or []],
             "jax": _text((environment.get("packages") or {}).get("jax")),
             "minimal_already": result.get("minimal_already") is True,
+            "controls": [control for control in CONTROLS if control in (result.get("controls") or [])],
             "guilty_pass": _text(result.get("guilty_pass")) or None,
         }
     except (ValueError, TypeError, AttributeError, RecursionError):

@@ -7,12 +7,12 @@ from packaging.version import Version
 
 from jaxshrink.failure import Failure
 from jaxshrink.triage.attempt import SCRIPT, Attempt
-from jaxshrink.triage.controls import lost_subjects
 from jaxshrink.triage.history import Trial
 from jaxshrink.triage.job import Finding, Settings
 from jaxshrink.triage.launcher import Files, Launcher
 from jaxshrink.triage.minimizer import shrink
 from jaxshrink.triage.newest import NewestRelease, newest_wanted
+from jaxshrink.triage.subjects import lost_subjects
 from jaxshrink.triage.versions import HANG, Bisected, BisectOptions, try_on
 
 # What the search found, where that is not the repro.

@@ -75,6 +75,8 @@ def _reproduced(finding: Finding) -> Iterator[str]:
     elif finding.facts.get("shrunk", True):
         yield "This smaller program fails the same way:"
         yield fenced(finding.files["repro.py"].decode(errors="replace").rstrip(), "python")
+        if controls := finding.facts.get("controls"):
+            yield f"Like your code, it passes {', and '.join(controls)}."
     elif finding.facts["kind"] in ("nan", "wrong-result"):
         yield "This is the program that we ran:"
         yield fenced(finding.files["repro.py"].decode(errors="replace").rstrip(), "python")

@@ -4,7 +4,6 @@ from datetime import datetime, timezone
 
 import pytest
 
-from jaxshrink.triage.controls import lost_subjects
 from jaxshrink.triage.job import Finding, Settings
 from jaxshrink.triage.launcher import Launcher
 from jaxshrink.triage.packages import KNOWN
@@ -13,6 +12,7 @@ from jaxshrink.triage.reduction import ReportReducer
 from jaxshrink.triage.reply import write_reply
 from jaxshrink.triage.reported_environment import jax_choices
 from jaxshrink.triage.reports import Report, find_programs, read_claims
+from jaxshrink.triage.subjects import lost_subjects
 
 
 def day(text):

@@ -1,4 +1,4 @@
-"""Tell whether a smaller program still shows the report's bug, or only provokes the same message."""
+"""Tell whether a smaller program still calls the functions that a report is about."""
 
 import ast
 import re
