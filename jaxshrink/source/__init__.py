@@ -57,8 +57,9 @@ INVENTING = [
 ]
 # Only this cannot change what a program computes.
 HARMLESS = [statements.drop_what_never_ran]
+REWRITING = [step for step in PASSES + INVENTING if step not in (*HARMLESS, statements.delete_statements)]
 
 __all__ = [
-    "CLOSING", "HARMLESS", "INVENTING", "OPENING", "PASSES", "ArgumentKinds", "Claim", "Code", "CodeContext",
-    "Module", "claim", "merged", "read", "reasons_to_raise", "with_an_ending",
+    "CLOSING", "HARMLESS", "INVENTING", "OPENING", "PASSES", "REWRITING", "ArgumentKinds", "Claim", "Code",
+    "CodeContext", "Module", "claim", "merged", "read", "reasons_to_raise", "with_an_ending",
 ]  # fmt: skip

@@ -27,7 +27,7 @@ class SourceRules:
     from_an_exit: bool = False  # so the program's own condition is all that tells it from another
     ends_the_process: bool = False
     keeps_arguments: bool = True  # the failing call keeps the kinds of its arguments
-    keeps_sizes: bool = False
+    only_deletes: bool = False  # since a rewritten program easily fails alike for a reason of its own
 
 
 def same_failure(failure: Failure, recording: Recording, options: Options) -> SameFailure:

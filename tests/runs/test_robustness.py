@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -145,14 +146,22 @@ def test_being_killed_for_memory_is_not_taken_for_a_crash(project):
     assert ran.status == 4 and "killed for its memory" in ran.stderr
 
 
-def test_the_backend_running_out_of_memory_is_told_with_the_largest_arrays(project):
+def test_running_out_of_memory_is_reduced_to_the_buffers_that_the_compiler_plans(project):
     ran = project.write("""
-        def distances(x):
-            return jnp.sort(x[:, None, None] - x[:, None] * x)
-        jax.jit(distances)(np.ones(100_000, np.float32)).block_until_ready()
+        def nearest(x):
+            differences = x[:, None, None] - x[:, None] * x
+            ordered = jnp.sort(jnp.abs(differences))
+            return ordered[0, 0, 1]
+        points = np.linspace(0, 1, 100_000, dtype=np.float32)
+        points = (points - points.mean()) / (points.std() + 1e-6)
+        print("The nearest of", len(points), "points is", jax.jit(nearest)(points).block_until_ready())
     """).shrink()
     assert ran.result["kind"] == "out-of-memory"
-    assert "float32[100000,100000,100000] from sub at" in ran.stderr and "failing.py:7" in ran.stderr
+    assert re.search(r"4.0 PB, f32\[100000,100000,100000\] from sort at \S*failing.py:8", ran.stderr)
+    # The differences are as large, but they are fused away: as a result they would be a false repro.
+    assert "from sub" not in ran.stderr
+    assert {"sort", "slice"} <= set(ran.result["primitives"])
+    assert ran.result["after"]["elements"] < ran.result["before"]["elements"] / 100
 
 
 def test_a_device_that_one_process_holds_gets_one_process(project):

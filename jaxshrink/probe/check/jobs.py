@@ -22,6 +22,7 @@ from ..transform.keeping import keeping_all
 from ..values import derivatives
 from ..values.compare import disagreement
 from ..values.evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
+from .memory import memory_plan
 
 note_p = tracing.marking_primitive("note")
 MOST_DATA = 1 << 30
@@ -179,7 +180,14 @@ class WrongMap(Job):
         return derivatives.wrong_map(function, arguments, self.options["in_axes"])
 
 
+class Memory(Job):
+    """What the compiler plans to allocate. Nothing is run."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        return memory_plan(function.lower(*arguments).compile())
+
+
 JOBS: dict[str, type[Job]] = {
-    job.__name__.lower(): job for job in (Types, Record, Ends, Count, Results, Compare, StableHlo)
+    job.__name__.lower(): job for job in (Types, Record, Ends, Count, Results, Compare, Memory, StableHlo)
 }
 JOBS.update(nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap)

@@ -36,7 +36,7 @@ class Reduction:
         self._mirror: Mirror | None = None  # the files that a candidate finds in its folder
         self._execution_seconds = math.inf
         self._keeps: Callable[[Code], bool] = lambda code: True  # what it must keep besides the failure
-        self._barred: list[Pass[Code]] = [source.sizes.shrink_integers] if rules.keeps_sizes else []
+        self._barred: list[Pass[Code]] = list(source.REWRITING) if rules.only_deletes else []
 
     def run(self, checkpoints: Checkpoints) -> Repro:
         # A new worker must import the program's libraries and compile its eager operations again.
