@@ -110,7 +110,8 @@ class Bench(Questions):
         jax_arrays = Style.JNP in program.style and all(var.type.shape for var in program.main.inputs)
         if self.runs_without_jit(program) and uses_operators and not jax_arrays:
             return None
-        return None if self.ask("count", program) is None else program
+        typed = self.settle(program)
+        return None if typed is None or self.ask("count", typed) is None else typed
 
     def read(self, recording: Recording, computation: int) -> Program:
         try:

@@ -83,7 +83,7 @@ class CheckedBench(Bench):
         found, equation = self.verdict(program), checked_equation(program)
         if not found or found["check"] == "none" or equation is None:
             return None
-        asserted = changed(program, {equation.id: found})
+        asserted = changed(program, {equation.id: {"check": found["check"], "which": found["which"]}})
         return asserted if self.oracle.fails(self.source(asserted)) else None
 
     def settle(self, program: Program) -> Program | None:
@@ -94,7 +94,9 @@ class CheckedBench(Bench):
         return True
 
     def stages(self, start: Program) -> Stages:
-        return [[self.record_values, *graph.TRANSFORMED, *stage] for stage in super().stages(start)]
+        """Dropping a transformation changes shapes, and each operation must then be compiled again."""
+        later = [[*stage, *graph.TRANSFORMED] for stage in super().stages(start)]
+        return [[self.record_values, *graph.BULK], *later]
 
     def runs_without_jit(self, program: Program) -> bool:
         return False  # what matters is traced all the same

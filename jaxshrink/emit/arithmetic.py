@@ -41,6 +41,13 @@ def _(at: Site, x: Expr) -> Expr:
     return unary("-" if at.equation.primitive == "neg" else "~", x)
 
 
+@prints("pow", style=Style.OPERATORS)
+def _(at: Site, x: Expr, y: Expr) -> Expr:
+    _traced(at)
+    only_if(at.equation.operands[1].type.is_float)
+    return binary(x, "**", y)
+
+
 @prints("integer_pow", style=Style.OPERATORS)
 def _(at: Site, x: Expr, *, y: int) -> Expr:
     _traced(at)

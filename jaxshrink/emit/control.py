@@ -14,7 +14,7 @@ def layout(numbers: range) -> Any:
 @prints("jit")
 def _(at: Site, *operands: Expr, **shardings: tuple[Any, ...]) -> Expr:
     (block,) = at.equation.blocks
-    function = at.printer.function("inner", block, block.inputs, pack(block.outputs))
+    function = at.callee("inner", block, pack(block.outputs))
     options = {name: pack(list(map(at.printer.param, given))) for name, given in shardings.items()}
     return call("jax.jit", function, **options)(*operands)
 

@@ -4,6 +4,7 @@ import ast
 import cmath
 import keyword
 import math
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -217,3 +218,19 @@ def _not_finite(number: complex) -> Expr:
         return call("complex", number.real, number.imag)
     magnitude = name("np.nan" if number != number else "np.inf")
     return magnitude if math.copysign(1, number) > 0 else unary("-", magnitude)  # a sort sees a NaN's sign
+
+
+def without_idle_lambda(function: Expr) -> Expr:
+    """`g` in place of `lambda a: g(a)`."""
+    if found := re.fullmatch(r"lambda ([\w, ]+): (.+[\w)])\(\1\)", function.text):
+        callee, parameters = found[2], found[1].split(", ")
+        is_one_call = re.fullmatch(r"[\w.]+|(?:jax\.)?\w+\(.*\)", callee) and _is_balanced(callee)
+        if is_one_call and not set(parameters) & set(re.findall(r"\w+", callee)):
+            return Expr(callee, imports=function.imports)
+    return function
+
+
+def _is_balanced(text: str) -> bool:
+    """Whether its first parenthesis, if it has one, closes at its very end."""
+    depths = [text[:end].count("(") - text[:end].count(")") for end in range(text.find("(") + 1, len(text))]
+    return "(" not in text or min(depths) > 0

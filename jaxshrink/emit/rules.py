@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from jaxshrink.emit.arrays import Arrays
-from jaxshrink.emit.expr import Expr, Unprintable, call, dtype, imported
+from jaxshrink.emit.expr import Expr, Unprintable, call, dtype, imported, without_idle_lambda
 from jaxshrink.emit.meshes import Meshes
 from jaxshrink.emit.release import JaxApi, NoPublicForm
 from jaxshrink.program import (
@@ -93,6 +93,10 @@ class Site:
 
     def wants(self, style: Style) -> bool:
         return style in self.printer.program.style
+
+    def callee(self, hint: str, block: Block, returns: Any) -> Expr:
+        """A block as a function of its inputs, with `g` in place of `lambda a: g(a)`."""
+        return without_idle_lambda(self.printer.function(hint, block, block.inputs, returns))
 
 
 Rule = Callable[..., Expr | Unpacked]

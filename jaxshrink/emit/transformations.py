@@ -8,28 +8,11 @@ from typing import Any
 
 from jaxshrink.emit.expr import LAMBDA, Expr, Unprintable, binary, call, dtype, expr, imported, name, pack
 from jaxshrink.emit.rules import Site, Unpacked, prints
-from jaxshrink.program import Atom, Block, Type
+from jaxshrink.program import Atom
 
 # The modules whose functions a repro may call by a recorded name, and how it spells them.
 PUBLIC_MODULES = {"jax.nn": "jax.nn", "jax.numpy": "jnp", "jax.numpy.linalg": "jnp.linalg"}
 PUBLIC_MODULES |= {f"jax.scipy.{part}": f"jax.scipy.{part}" for part in ("special", "linalg", "signal")}
-
-
-def _function(at: Site, hint: str, block: Block, returns: Any) -> Expr:
-    """`g` in place of `lambda a: g(a)`."""
-    function = at.printer.function(hint, block, block.inputs, returns)
-    if found := re.fullmatch(r"lambda ([\w, ]+): (.+[\w)])\(\1\)", function.text):
-        callee, parameters = found[2], found[1].split(", ")
-        is_one_call = re.fullmatch(r"[\w.]+|(?:jax\.)?\w+\(.*\)", callee) and _is_balanced(callee)
-        if is_one_call and not set(parameters) & set(re.findall(r"\w+", callee)):
-            return Expr(callee, imports=function.imports)
-    return function
-
-
-def _is_balanced(text: str) -> bool:
-    """Whether its first parenthesis, if it has one, closes at its very end."""
-    depths = [text[:end].count("(") - text[:end].count(")") for end in range(text.find("(") + 1, len(text))]
-    return "(" not in text or min(depths) > 0
 
 
 def _inexact(atoms: Sequence[Atom]) -> list[Atom]:
@@ -52,12 +35,12 @@ def _total(at: Site) -> Expr:
             terms.append(term.dot("sum")() if atom.type.shape else term)
         return functools.reduce(lambda first, second: binary(first, "+", second), terms)
 
-    return _function(at, "loss", block, total)
+    return at.callee("loss", block, total)
 
 
 def _plain(at: Site) -> Expr:
     block = at.equation.blocks[0]
-    return _function(at, "model", block, pack(block.outputs))
+    return at.callee("model", block, pack(block.outputs))
 
 
 def _argnums(operands: Sequence[Expr]) -> list[Any]:
@@ -77,7 +60,7 @@ def _(at: Site, *operands: Expr, check: str = "", which: int = 0, of_total: bool
     if not check:
         return call("jax.grad", _total(at), *_argnums(operands))(*operands)
     (block,) = at.equation.blocks
-    function = _total(at) if of_total else _function(at, "model", block, pack(_inexact(block.outputs)))
+    function = _total(at) if of_total else at.callee("model", block, pack(_inexact(block.outputs)))
     if check == "nan":
         has_nan = call("np.isnan", call("jax.grad", function, *([which] if which else []))(*operands))
         has_nan = has_nan.dot("any")() if block.inputs[which].type.size > 1 else has_nan
@@ -179,8 +162,11 @@ def _with_rule(at: Site, kind: str, *rules: Expr) -> Expr:
 def _(at: Site, *operands: Expr, symbolic_zeros: tuple[bool, ...]) -> Expr:
     rule, count, results = at.equation.blocks[1], len(operands), len(symbolic_zeros)
 
-    def tangent(atom: Atom, primal: Type, is_symbolic: bool) -> Expr:
+    def tangent(atom: Atom, value: Atom, is_symbolic: bool) -> Expr:
+        primal, from_primal = value.type, "jax.custom_derivatives.zero_from_primal"
         kind = dtype(primal.dtype if primal.is_float else "float0")
+        if is_symbolic and value in rule.inputs and at.release.has(from_primal, "symbolic_zeros"):
+            return call(from_primal, at.printer.atom(value), True)
         if is_symbolic:
             return call(
                 "jax.custom_derivatives.SymbolicZero", call("jax.core.ShapedArray", primal.shape, kind)
@@ -189,7 +175,7 @@ def _(at: Site, *operands: Expr, symbolic_zeros: tuple[bool, ...]) -> Expr:
 
     def returns() -> Expr:
         values, derivatives = rule.outputs[:results], rule.outputs[results:]
-        tangents = list(map(tangent, derivatives, (atom.type for atom in values), symbolic_zeros))
+        tangents = list(map(tangent, derivatives, values, symbolic_zeros))
         return expr((pack(list(map(at.printer.atom, values))), pack(tangents)))
 
     jvp = at.printer.function("rule", rule, [rule.inputs[:count], rule.inputs[count:]], returns)

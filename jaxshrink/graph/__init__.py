@@ -3,6 +3,7 @@
 from jaxshrink.graph import (
     axes,
     collectives,
+    compositions,
     context,
     control,
     dtypes,
@@ -28,6 +29,15 @@ STRUCTURE = [
     control.drop_idle_results,
     control.unwrap_blocks,
 ]
+# Under a transformation, each check traces all that is left several times. So the bulk goes first.
+BULK = [
+    transformations.drop_inner_outputs,
+    equations.remove_nests,
+    equations.remove_equations,
+    transformations.drop_unused_inputs,
+    transformations.drop_rule_parts,
+    control.drop_idle_results,
+]
 TRANSFORMED = [
     transformations.drop_inner_outputs,
     transformations.drop_unused_inputs,
@@ -39,6 +49,8 @@ WIRING = [
     transformations.fix_inputs,
     transformations.drop_rule_parts,
     transformations.simplify_rules,
+    transformations.make_rules_identities,
+    transformations.join_transformations,
     transformations.drop_keywords,
     context.drop_settings,
     collectives.isolate_collectives,
@@ -82,11 +94,12 @@ DETAILS = [
     equations.chain_equations,
 ]
 POLISH = [
-    transformations.transform_without_jit,
-    transformations.return_the_last_results,
+    compositions.transform_without_jit,
+    compositions.return_the_last_results,
     polish.use_public_forms,
     polish.drop_imports,
     polish.restyle,
+    compositions.give_calls_arguments,
     polish.index_by_constants,
     polish.inline_inputs,
     polish.check_shard_maps,

@@ -27,8 +27,14 @@ def drop_outputs(program: Program) -> range:
 
 @in_chunks(removed)
 def remove_nests(program: Program) -> Iterator[Equation]:
-    """Remove a loop, a branch or a call with all that is in it."""
-    return (equation for equation in program.equations if equation.editable_blocks)
+    """Remove a loop, a branch or a call with all that is in it.
+
+    The outermost come first, since those around the guilty operation would spoil every chunk they are in.
+    """
+    blocks = [program.main]
+    while nests := [equation for block in blocks for equation in block.equations if equation.editable_blocks]:
+        yield from nests
+        blocks = [block for equation in nests for block in equation.editable_blocks]
 
 
 @in_chunks(removed)

@@ -148,19 +148,18 @@ def _with_hypothesis(search: Search[Program]) -> None:
 shrink_shapes = Pass("shrink_shapes", _with_hypothesis)
 
 
-def at_element(program: Program, element: tuple[int, ...]) -> Program | None:
-    """One equation on just those parts of its operands that make this element of its result."""
-    d, (equation, *_) = dimensions_of(program), program.main.equations[::-1]
-    picks = {d.axes.find(node): i for node, i in zip(d.of(equation.results[0]), element)}
+def at_element(program: Program, array: Atom, element: Sequence[int]) -> Program | None:
+    """The program on just those parts of its inputs that go with this element of one of its arrays."""
+    d = dimensions_of(program)
+    picks = {d.axes.find(node): i for node, i in zip(d.of(array), element)}
     values: dict[Atom, Value] = {}
     for atom, value in held_values(program).items():
         if not isinstance(value, Fill) and not atom.type.is_key:
-            array = (
-                value.array if isinstance(value, Data) else np.arange(atom.type.size).reshape(atom.type.shape)
-            )
+            ramp = np.arange(atom.type.size).reshape(atom.type.shape)
+            numbers = value.array if isinstance(value, Data) else ramp
             shifts = [-picks.get(d.axes.find(node), 0) for node in d.of(atom)]
-            values[atom] = Data(np.roll(array, shifts, tuple(range(array.ndim))))
+            values[atom] = Data(np.roll(numbers, shifts, tuple(range(numbers.ndim))))
     rolled = with_values(program, values.items())
     d = dimensions_of(rolled)
-    kept = {d.axes.find(node) for node in d.of(equation.results[0])}
+    kept = {d.axes.find(node) for node in d.of(array)}
     return resized(rolled, d, [1 if d.axes.find(node) in kept else d.original[node] for node in d.free])

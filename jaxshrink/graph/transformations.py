@@ -8,7 +8,8 @@ from jaxshrink.graph.control import Part, edit_parts, unwrapped
 from jaxshrink.graph.dimensions import Dimensions
 from jaxshrink.graph.relations import Axes, relates
 from jaxshrink.graph.surgery import rebuilt, with_params, without
-from jaxshrink.program import ZEROS, Atom, Block, Const, Equation, Program, Style, Var
+from jaxshrink.program import ZEROS, Atom, Block, Const, Equation, Program, Var
+from jaxshrink.program.edits import substitute
 from jaxshrink.program.model import CUSTOM_RULES, DERIVATIVES, REVERSE, TRANSFORMATIONS, WITH_TANGENTS
 from jaxshrink.program.transformations import is_checked
 from jaxshrink.search import in_chunks, one_at_a_time, singly
@@ -150,6 +151,48 @@ def simplify_rules(program: Program) -> Iterator[Part]:
                 yield equation, position
 
 
+def _as_identity(program: Program, edit: tuple[Equation, int]) -> Program:
+    (old, position), count = edit, len(edit[0].operands)
+    function, rule = old.blocks
+    blocks = (
+        Block(function.inputs, (), (function.inputs[position],)),
+        Block(rule.inputs, (), (rule.inputs[position], rule.inputs[count + position])),
+    )
+    new = replace(old, blocks=blocks)
+    return replace(rebuilt(program, lambda e: [new if e.id == old.id else e], sweep=True), stale=True)
+
+
+@one_at_a_time(_as_identity)
+def make_rules_identities(program: Program) -> Iterator[tuple[Equation, int]]:
+    """The same for the function and its JVP rule together, though its result then has another type."""
+    for equation in program.walk("custom_jvp"):
+        if len(equation.results) == 1 and any(block.equations for block in equation.blocks):
+            yield from ((equation, i) for i, atom in enumerate(equation.operands) if atom.type.is_float)
+
+
+def _joined(program: Program, edit: tuple[Equation, Equation]) -> Program:
+    outer, inner = edit
+    (block,), (inner_block,), given = outer.blocks, inner.blocks, inner.operands[0]
+    argument = Var(program.next_id, given.type)
+    inner_block = substitute(inner_block, {block.inputs[0].id: inner_block.inputs[0]})
+    fed = replace(inner, operands=(argument, *inner.operands[1:]), blocks=(inner_block,))
+    block = Block((argument,), tuple(fed if e is inner else e for e in block.equations), block.outputs)
+    new = replace(outer, operands=(given,) * len(outer.operands), blocks=(block,))
+    joined = rebuilt(replace(program, next_id=argument.id + 1), lambda e: [new if e.id == outer.id else e])
+    return replace(joined, stale=True)
+
+
+@one_at_a_time(_joined)
+def join_transformations(program: Program) -> Iterator[tuple[Equation, Equation]]:
+    """Let a derivative and a `vmap` inside it trace one value, as in `jax.jacrev(jax.vmap(f))(x)`."""
+    for outer in program.walk(*DERIVATIVES):
+        (block,) = outer.blocks
+        for inner in block.equations if len(block.inputs) == 1 else ():
+            given = inner.operands[0] if inner.primitive == "vmap" and inner.operands else None
+            if given and given.type.is_float and given not in list(block.definitions()):
+                yield outer, inner
+
+
 def _without_keywords(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
     arguments = equation.params["arguments"]
     arrays = [position for position, argument in enumerate(arguments) if len(argument) == 1]
@@ -169,28 +212,6 @@ def drop_keywords(program: Program) -> Iterator[Part]:
         for position, (keyword, *_) in enumerate(arguments):
             if keyword or 0 < position == len(arguments) - 1:
                 yield equation, position
-
-
-def _in_style(program: Program, style: Style) -> Program:
-    return replace(program, style=program.style | style)
-
-
-@one_at_a_time(_in_style)
-def transform_without_jit(program: Program) -> Iterator[Style]:
-    if program.walk(*TRANSFORMATIONS) and Style.EAGER not in program.style:
-        yield from (Style.EAGER, Style.EAGER | Style.JNP)
-
-
-def _returning(program: Program, last: Equation) -> Program:
-    return replace(
-        program, main=replace(program.main, outputs=last.results), style=program.style | Style.FOLD
-    )
-
-
-@one_at_a_time(_returning)
-def return_the_last_results(program: Program) -> Sequence[Equation]:
-    """An error while tracing needs no result, but a function that returns one can be a lambda."""
-    return () if program.main.outputs else [last for last in program.main.equations[-1:] if last.results]
 
 
 @relates("vmap")

@@ -23,6 +23,7 @@ from jaxshrink.text import count_tokens, decoded
 # Without --attempts, a program that passes is tried this often, but only twice if that takes long.
 ATTEMPTS, ATTEMPT_SECONDS = 5, 30
 _NAN = re.compile(r"(?<![A-Za-z_/.])(?:nan|NaN|NAN)(?![A-Za-z_/])")
+_COMPLAINS_OF_A_NAN = re.compile(rf"\A(?!\s*Not equal to)[\s\S]*(?:{_NAN.pattern}|finite)")
 NAN_ONLY_WHEN_COMPILED = Failure("nan", "run", "FloatingPointError", "a NaN that only compiled code gives")
 
 
@@ -80,7 +81,7 @@ class Evidence:
     def _audited(self) -> Recording:
         """Looking for a NaN alone takes a fraction of the time."""
         failure = self.recording.failure
-        if failure and not failure.is_a_verdict and _NAN.search(failure.message) and not self.seeks_a_nan:
+        if failure and _COMPLAINS_OF_A_NAN.search(failure.message) and not self.seeks_a_nan:
             watched = self.again("to find the first NaN (--nan would save this run)", nan=True)
             if watched.shows_bad_numbers:
                 return watched

@@ -52,7 +52,7 @@ class NanBench(Bench):
 
     def _keep_the_element(self, search: Search[Program]) -> None:
         if search.best.main.outputs[0].type.size > 1:
-            search.consider(at_element(search.best, self.nan.element))
+            search.consider(at_element(search.best, search.best.main.outputs[0], self.nan.element))
 
     def findings(self, guilty: Program) -> Findings:
         subject = self.evidence.subject

@@ -2,12 +2,14 @@
 
 from jaxshrink import graph
 from jaxshrink.bench import Stages, Start
-from jaxshrink.bench.checked import CheckedBench
+from jaxshrink.bench.checked import CheckedBench, checked_equation
 from jaxshrink.errors import Declined
+from jaxshrink.graph.sizes import at_element
 from jaxshrink.program import Equation, Program
 from jaxshrink.program.model import DERIVATIVES
 from jaxshrink.recording import Evidence
 from jaxshrink.report import Findings
+from jaxshrink.search import Pass, Search
 from jaxshrink.symptoms import nan
 from jaxshrink.symptoms.symptom import Sighting, Symptom, with_transformed_values
 
@@ -46,11 +48,18 @@ class GradientBench(CheckedBench):
 
     def stages(self, start: Program) -> Stages:
         """The operations and their operands stay as they are, since others could make another NaN."""
-        structure = [self.record_values, *graph.TRANSFORMED, *graph.STRUCTURE, *graph.WIRING]
+        structure = [self.record_values, *graph.STRUCTURE, *graph.WIRING, *graph.TRANSFORMED]
         details = [graph.sizes.sizes_to_one, graph.sizes.halve_recorded, *graph.TYPES, *graph.DIGITS]
         if self.session.options.private:
             details += graph.VALUES
-        return [structure, [*details, *structure]]
+        return [structure, [Pass("keep_the_element", self._keep_the_element)], [*details, *structure]]
+
+    def _keep_the_element(self, search: Search[Program]) -> None:
+        found, equation = self.verdict(search.best), checked_equation(search.best)
+        if found and equation and found["element"]:
+            search.consider(
+                at_element(search.best, equation.blocks[0].inputs[found["which"]], found["element"])
+            )
 
     def findings(self, guilty: Program) -> Findings:
         return nan.NanBench(self.evidence, self.recording, self.oracle).findings(guilty)

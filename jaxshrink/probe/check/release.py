@@ -16,7 +16,7 @@ import jax
 from ..capture.encode import Encoder
 
 MODULES = ["jax", "jax.lax", "jax.lax.linalg", "jax.random", "jax.sharding", "jax.debug"]
-MODULES += ["jax.ffi", "jax.extend.ffi", "jax.export", "jax.ref"]
+MODULES += ["jax.ffi", "jax.extend.ffi", "jax.export", "jax.ref", "jax.custom_derivatives"]
 PINNED = re.compile(r"jax|jaxlib|numpy|scipy|libtpu.*|jax[-_](cuda|rocm|metal|mps|neuron).*", re.IGNORECASE)
 
 

@@ -27,8 +27,10 @@ def nan_in_gradient(function: Any, arguments: Sequence[Any]) -> dict[str, Any] |
     value, gradients = jax.value_and_grad(function, tuple(range(len(arguments))))(*arguments)
     if not np.isfinite(_numbers([value, arguments])).all():
         return None
-    found = [i for i, gradient in enumerate(gradients) if np.isnan(_numbers(gradient)).any()]
-    return {"check": "nan", "which": found[0]} if found else None
+    for which, gradient in enumerate(gradients):
+        if len(elements := np.argwhere(np.isnan(_numbers(gradient)).reshape(np.shape(gradient)))):
+            return {"check": "nan", "which": which, "element": elements[0].tolist()}
+    return None
 
 
 def wrong_derivative(function: Any, arguments: Sequence[Any]) -> dict[str, Any] | None:
