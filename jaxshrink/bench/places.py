@@ -8,6 +8,8 @@ from jaxshrink.report import Place
 def place_of(subject: Subject, operation: str, origin: Origin) -> Place:
     user, library = origin.user, origin.library
     within = f"{library.file}:{library.line}" if library else None
+    function = origin.function and origin.function.replace("jax.numpy.", "jnp.").replace("jax.lax.", "lax.")
     if user is None:
-        return Place(operation, None, None, within, origin.backward)
-    return Place(operation, str(subject.path(user.file)), user.line, within, origin.backward)
+        return Place(operation, None, None, within, origin.backward, function)
+    text = subject.line(user.file, user.line)
+    return Place(operation, str(subject.path(user.file)), user.line, within, origin.backward, function, text)

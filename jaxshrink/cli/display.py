@@ -1,7 +1,6 @@
 """Progress and the outcome of a run, on standard error."""
 
 import contextlib
-import os
 import sys
 import time
 from collections.abc import Iterator
@@ -9,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from jaxshrink.report import Place, Result
+from jaxshrink.report import Result
+from jaxshrink.report.ending import ending
 from jaxshrink.session import Progress
 from jaxshrink.text import printable
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 PLAIN_LINE_SECONDS = 2
-MOST_ORIGINS = 10
 
 
 class PlainProgress(Progress):
@@ -86,7 +85,8 @@ def live_progress() -> Iterator[Progress]:
 def print_result(result: Result, stats: bool) -> None:
     if result.repro:
         click.echo(result.repro, nl=False)
-    lines = [*_summary(result), *(_stats(result) if stats else []), result.message]
+    last = ending(result) if result.repro else [result.message]
+    lines = [*_summary(result), *(_stats(result) if stats else []), *last]
     click.echo(printable("\n".join(lines)), err=True)
 
 
@@ -102,27 +102,6 @@ def _summary(result: Result) -> Iterator[str]:
         yield f"\nReduced from {sizes} in {cost}."
     if result.route == "source" and result.route_reason and not result.minimal_already:
         yield f"The source was reduced, because {result.route_reason}."
-    if result.rate:
-        yield f"It fails in about {result.rate:.0%} of runs."
-    places = list(dict.fromkeys(filter(None, map(_place, result.origins))))
-    yield from (
-        ["What is left came from:", *(f"  {place}" for place in places[:MOST_ORIGINS])] if places else []
-    )
-    for index, chain in enumerate(result.nan_chain):
-        yield from (
-            [f"Operand {index} was made by:", *(f"  {_place(p) or p.operation}" for p in chain)]
-            if chain
-            else []
-        )
-    yield from (f"Also met, and not followed: {failure}" for failure in result.other_failures)
-
-
-def _place(place: Place) -> str | None:
-    own = place.file and f"{os.path.relpath(place.file)}:{place.line}"
-    where = " via ".join(filter(None, [own, place.library]))
-    if not where:
-        return None
-    return f"{place.operation}: {where} (backward pass)" if place.backward else f"{place.operation}: {where}"
 
 
 def _stats(result: Result) -> Iterator[str]:

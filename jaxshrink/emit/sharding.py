@@ -57,7 +57,7 @@ def _(
         given = tuple(map(meshes.spec, shardings))
         return given[0] if len(set(given)) == 1 else given
 
-    function = at.printer.function("local", block, block.inputs, pack(block.outputs))
+    function = at.callee("local", block, pack(block.outputs))
     given = {"mesh": meshes.mesh(mesh), "in_specs": specs(in_specs), "out_specs": specs(out_specs) or None}
     automatic = [axis for axis in mesh if axis not in manual]
     options: dict[str, Any] = {}

@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable, Iterator
 
 from jaxshrink.explain.stablehlo import stablehlo
+from jaxshrink.explain.unsupported import unsupported
 from jaxshrink.explain.what_matters import what_matters
 from jaxshrink.report import Findings
 from jaxshrink.run import Repro
 from jaxshrink.session import Session
 
 Explainer = Callable[[Session, Repro], Findings]
-EXPLAINERS: list[Explainer] = [stablehlo, what_matters]
+EXPLAINERS: list[Explainer] = [stablehlo, what_matters, unsupported]
 SECONDS = 60  # for each
 logger = logging.getLogger(__name__)
 

@@ -9,15 +9,16 @@ from dataclasses import replace
 from jaxshrink.emit import Unprintable
 from jaxshrink.graph.context import settings_of, without_settings
 from jaxshrink.graph.dtypes import NARROWER, plainer_dtypes, with_dtypes
-from jaxshrink.graph.operands import defaults_of, with_defaults
+from jaxshrink.graph.operands import JOINING, PARALLEL, defaults_of, with_defaults, without_operands
 from jaxshrink.graph.sizes import free_sizes, with_sizes
+from jaxshrink.graph.surgery import removed
 from jaxshrink.machines import Source
 from jaxshrink.program import Program, Style
 from jaxshrink.report import Findings
 from jaxshrink.run import Repro
 from jaxshrink.session import Session
 
-MOST_VARIANTS, MOST_SIZES = 10, 3
+MOST_VARIANTS, MOST_SIZES, MOST_EQUATIONS = 12, 3, 4
 ON_CPU = 'import os\n\nos.environ["JAX_PLATFORMS"] = "cpu"\n'
 SETTINGS = {"donation": "donation", "input": "sharding the inputs", "output": "sharding the outputs"}
 SETTINGS["target"] = "naming the kind of device"
@@ -41,7 +42,7 @@ def what_matters(session: Session, repro: Repro) -> Findings:
 
     variants = list(itertools.islice(_variants(program, with_sizes_too=not symptom.is_timed), MOST_VARIANTS))
     with ThreadPoolExecutor(1 if symptom.is_timed else session.machine.jobs) as pool:
-        found = [f"passes {how}" for (how, _), passed in zip(variants, pool.map(passes, variants)) if passed]
+        found = [how for (how, _), passed in zip(variants, pool.map(passes, variants)) if passed]
     on_cpu = replace(repro.source, text=ON_CPU + repro.source.text)
     if repro.diagnosis.recording.platform not in (None, "cpu") and runs_through(on_cpu):
         found.append("passes on cpu")
@@ -57,24 +58,36 @@ def _variants(program: Program, with_sizes_too: bool) -> Iterator[tuple[str, Pro
             or not program.main.equations
             or not program.main.equations[0].blocks
         ):
-            yield "without jit", replace(program, style=style)
+            yield "passes without jit", replace(program, style=style)
     for dtypes in plainer_dtypes(program):
         changes = ", ".join(f"with {new} in place of {old}" for old, new in dtypes.items())
         if not dtypes.keys() & {"bool", "int32"}:
-            yield "in 32 bits" if dtypes is NARROWER else changes, with_dtypes(program, dtypes)
+            yield f"passes {'in 32 bits' if dtypes is NARROWER else changes}", with_dtypes(program, dtypes)
     for equation, default in defaults_of(program):
         if (name := next(iter(default))) != "check":
             yield (
-                f"with the default `{name}` of `{equation.primitive}`",
+                f"passes with the default `{name}` of `{equation.primitive}`",
                 with_defaults(program, (equation, default)),
             )
     groups: dict[str, list[tuple[str, object]]] = {}
     for setting in settings_of(program):
         name = SETTINGS.get(setting[0]) or f"`{setting[1][0]}={setting[1][1]}`"
         groups.setdefault(name, []).append(setting)
-    yield from ((f"without {name}", without_settings(program, group)) for name, group in groups.items())
+    yield from (
+        (f"passes without {name}", without_settings(program, group)) for name, group in groups.items()
+    )
     if with_sizes_too and not (
         program.assertion and (program.assertion.element or program.assertion.expected)
     ):
         for number, size in sorted(enumerate(free_sizes(program)), key=lambda pair: -pair[1])[:MOST_SIZES]:
-            yield f"with size {size - 1} in place of {size}", with_sizes(program, [(number, size - 1)])
+            yield (
+                f"fails from size {size}, and passes with {size - 1}",
+                with_sizes(program, [(number, size - 1)]),
+            )
+    for equation in program.walk(*PARALLEL, *JOINING):
+        if (count := len(equation.operands)) > 1:
+            threshold = f"fails from {count} operands of `{equation.primitive}`, and passes with {count - 1}"
+            yield threshold, without_operands(program, [(equation, count - 1)])
+    for equation in program.equations if 1 < program.equation_count <= MOST_EQUATIONS else ():
+        if not equation.editable_blocks and not program.assertion:
+            yield f"passes without `{equation.primitive}`", removed(program, [equation])

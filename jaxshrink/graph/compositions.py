@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from jaxshrink.graph.surgery import edited
-from jaxshrink.program import Block, Equation, Program, Style, Var
+from jaxshrink.graph.surgery import edited, with_params
+from jaxshrink.program import Block, Equation, Program, Sharding, Style, Var
 from jaxshrink.program.edits import rewrite, substitute
 from jaxshrink.program.model import TRANSFORMATIONS
 from jaxshrink.program.transformations import is_checked
@@ -53,6 +53,8 @@ def _with_arguments(program: Program, call: Equation) -> Program:
     inputs = tuple(Var(program.next_id + i, var.type) for i, var in enumerate(free))
     block = substitute(replace(block, inputs=inputs), {old.id: new for old, new in zip(free, inputs)})
     new = replace(call, operands=tuple(free), blocks=(block,))
+    if call.primitive == "shard_map":
+        new = with_params(new, in_specs=(Sharding(call.params["mesh"], ()),) * len(free))
     return edited(
         replace(program, next_id=program.next_id + len(free)), lambda e: [new if e.id == call.id else e]
     )
@@ -61,5 +63,5 @@ def _with_arguments(program: Program, call: Equation) -> Program:
 @one_at_a_time(_with_arguments)
 def give_calls_arguments(program: Program) -> Iterator[Equation]:
     """`jax.jit(f)(x)` in place of `jax.jit(lambda: f(x))()`."""
-    calls = program.walk("jit", "remat") if program.walk(*TRANSFORMATIONS) else []
-    return (call for call in calls if not (call.operands or call.params))
+    calls = program.walk("jit", "remat", "shard_map") if program.walk(*TRANSFORMATIONS) else []
+    return (call for call in calls if not call.operands)

@@ -35,7 +35,7 @@ def _shorter(equation: Equation, gone: set[int]) -> Equation:
     return equation
 
 
-def _drop_operands(program: Program, edits: Sequence[tuple[Equation, int]]) -> Program | None:
+def without_operands(program: Program, edits: Sequence[tuple[Equation, int]]) -> Program | None:
     groups = grouped(edits)
     if any(len(gone) == len(e.operands) and e.primitive not in CALLBACKS for e, gone in groups.items()):
         return None
@@ -44,7 +44,7 @@ def _drop_operands(program: Program, edits: Sequence[tuple[Equation, int]]) -> P
     return replace(shorter, stale=any(equation.primitive in JOINING for equation in groups))
 
 
-@in_chunks(_drop_operands)
+@in_chunks(without_operands)
 def drop_operands(program: Program) -> Iterator[tuple[Equation, int]]:
     """Drop an operand of an operation that takes any number of them."""
     for equation in program.walk(*PARALLEL, *JOINING, *CALLBACKS):

@@ -58,6 +58,12 @@ def parts(program: Program, message: str) -> Iterator[Program]:
                 yield part
 
 
+def one_of_each_kind(program: Program) -> list[Equation]:
+    """The first of all equations that differ only in their variables."""
+    kinds = _kinds(program)
+    return list({kinds[equation.id]: equation for equation in reversed(program.equations)}.values())[::-1]
+
+
 def only(program: Program, kept: list[Equation]) -> Program:
     """These equations, with all that is inside them and the nests around them."""
     keep = {inner.id for equation in kept for block in equation.blocks for inner in block.walk()}

@@ -66,8 +66,8 @@ def decode_value(plain: Plain | None, folder: Path = Path()) -> Value:
 
 
 def decode_origin(plain: Sequence[Any]) -> Origin:
-    user, library, backward = plain
-    return Origin(user and Frame(*user), library and Frame(*library), backward)
+    user, library, *rest = plain
+    return Origin(user and Frame(*user), library and Frame(*library), *rest)
 
 
 def decode_context(plain: Plain) -> Context:

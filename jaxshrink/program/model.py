@@ -85,6 +85,7 @@ class Origin(NamedTuple):
     user: Frame | None = None
     library: Frame | None = None
     backward: bool = False
+    function: str | None = None  # the public one of JAX's that made the operation, by its full name
 
 
 NOWHERE = Origin()

@@ -33,6 +33,14 @@ class Culprit:
     value: Any
     argument: int | None  # of the call, if the element is one of its own that was only moved about
     element: tuple[int, ...]  # of that argument
+    infinity: tuple[str, Origin, list[Any]] | None  # if it is one: what made it, where, and of which numbers
+
+    @classmethod
+    def decoded(cls, plain: dict[str, Any]) -> "Culprit":
+        made = plain["infinity"]
+        infinity = made and (made[0], decode_origin(made[1]), list(map(decode_param, made[2])))
+        value, element = decode_param(plain["value"]), tuple(plain["element"])
+        return cls(plain["operand"], value, plain["argument"], element, infinity)
 
 
 @dataclass(frozen=True)
@@ -128,10 +136,7 @@ class Recording:
             return None
         made = next(reversed(standing.values()))
         histories = [[(name, decode_origin(o)) for name, o in steps] for steps in made.histories]
-        culprits = tuple(
-            Culprit(one["operand"], decode_param(one["value"]), one["argument"], tuple(one["element"]))
-            for one in made.culprits
-        )
+        culprits = tuple(map(Culprit.decoded, made.culprits))
         call = made.call, made.function, tuple(made.arguments), culprits
         return Nan(made.computation, decode_origin(made.origin), histories, tuple(made.element), *call)
 

@@ -1,6 +1,7 @@
 """The user's program, and how to run it under the probe."""
 
 import hashlib
+import linecache
 import os
 import subprocess
 import tempfile
@@ -60,6 +61,10 @@ class Subject:
     def path(self, recorded: str) -> Path:
         """Where a file is that a recording names."""
         return Path(os.path.normpath(self.cwd / recorded))
+
+    def line(self, recorded: str, number: int) -> str | None:
+        """The text of a line that a recording names, if its file is there."""
+        return linecache.getline(str(self.path(recorded)), number).strip() or None
 
     def record(self, session: Session, earlier: Recording | None = None, **watch: Any) -> Recording:
         """Run the program once, on the standard input of the `earlier` run. `watch` is for `Observe`."""

@@ -2,46 +2,45 @@
 
 import re
 
+from jaxshrink.report import causes, ending
+from jaxshrink.report.attachments import ZIP_FILE
 from jaxshrink.report.privacy import scrubbed
-from jaxshrink.report.result import Place, Result
+from jaxshrink.report.result import Result
 from jaxshrink.text import printable
 
-MESSAGE_LINES, LINE_LENGTH = 25, 400
-LONGEST_STABLEHLO = 20_000  # GitHub takes 65,536 characters for a whole issue
+# GitHub takes 65,536 characters for a whole issue. With these limits, a report has room to spare.
+MESSAGE_LINES, MOST_ITEMS, LINE_LENGTH = 25, 12, 300
+LONGEST_REPRO, LONGEST_REPORT = 25_000, 60_000
 
 
-def report_markdown(result: Result, sentence: str, error: str, launcher: str = "") -> str:
-    """`sentence` says how the repro fails, and `error` is what it printed when it was confirmed.
-
-    `launcher` is the text of the file that runs it without the target.
-    """
+def report_markdown(result: Result, error: str, launcher: str = "") -> str:
+    """`error` is what the repro printed when it was confirmed, and `launcher` runs it without the target."""
     assert result.repro is not None
-    stablehlo = result.stablehlo
     lines = [line[:LINE_LENGTH] for line in scrubbed(error).splitlines()[:MESSAGE_LINES]]
-    parts = ["### Description", _plain(sentence), _fenced("\n".join(lines)) if lines else ""]
-    if result.rate:
-        parts.append(f"It does not fail every time: about {result.rate:.0%} of runs do.")
-    parts += ["#### Repro", _fenced(result.repro, "python"), _about_the_repro(result)]
-    if result.target:
-        parts += _without_hardware(result, launcher)
-    if stablehlo and len(stablehlo) <= LONGEST_STABLEHLO:
-        parts.append(
-            f"<details>\n<summary>StableHLO</summary>\n\n{_fenced(scrubbed(stablehlo), 'mlir')}\n\n</details>"
-        )
+    parts = ["### Description", _plain(result.sentence), _fenced("\n".join(lines)) if lines else ""]
+    parts += [*ending.how_often(result), "#### Repro"]
+    parts += [_fenced(result.repro, "python") if len(result.repro) <= LONGEST_REPRO else ""]
+    parts += [_about_the_repro(result), *(_without_hardware(result, launcher) if result.target else [])]
     parts += _section("Controls", _controls(result))
-    parts += _section("What matters", result.what_matters)
-    parts += _section(
-        "Where the operations came from", [_origin(p) for p in result.origins if p.library or p.backward]
-    )
+    made = [place.making for place in result.origins if place.function or place.library or place.backward]
+    parts += _section("Where the operations came from", [f"`{making}`" for making in made])
+    parts += _section("All that this backend refuses", [f"`{place.making}`" for place in result.unsupported])
     chains = [" <- ".join(f"`{place.operation}`" for place in chain) for chain in result.nan_chain]
-    parts += _section(
-        "What made the operands", [f"operand {i}: {chain}" for i, chain in enumerate(chains) if chain]
-    )
-    parts += _section(
-        "Other failures met while shrinking", [_plain(scrubbed(f)) for f in result.other_failures]
-    )
-    parts += ["### System info (python version, jaxlib version, accelerator, etc.)", _fenced(_system(result))]
-    return printable("\n\n".join(filter(None, parts))) + "\n"
+    parts += _section("What made the operands", [f"operand {i}: {c}" for i, c in enumerate(chains) if c])
+    parts += _section("Why", causes.guilty_pass_sentences(result))
+    parts += _section("What matters", result.what_matters)
+    parts += _section("What to do", ending.advice(result))
+    others = [_plain(scrubbed(failure)) for failure in result.other_failures]
+    parts += _section("Other failures met while shrinking", others)
+    system = ["### System info (python version, jaxlib version, accelerator, etc.)", _fenced(_system(result))]
+    stablehlo = _folded("StableHLO", scrubbed(result.stablehlo), "mlir") if result.stablehlo else ""
+    if sum(len(part) + 2 for part in [*parts, stablehlo, *system]) > LONGEST_REPORT:
+        stablehlo = ""
+    return printable("\n\n".join(filter(None, [*parts, stablehlo, *system]))) + "\n"
+
+
+def needs_a_zip(result: Result) -> bool:
+    return bool(result.files) or len(result.repro or "") > LONGEST_REPRO
 
 
 def _about_the_repro(result: Result) -> str:
@@ -60,8 +59,9 @@ def _about_the_repro(result: Result) -> str:
             f"jaxshrink reduced it from a computation of {result.before.equations:,} equations. "
             f"It holds {names} of that program's names, and {values} of its real values."
         )
-    if result.files:
-        text += f" It needs {', '.join(f'`{name}`' for name in result.files)} beside it."
+    if needs_a_zip(result):
+        what = "with the data that it loads" if result.files else "which is too long for an issue"
+        text += f" The attached `{ZIP_FILE}` holds the repro, {what}."
     return text
 
 
@@ -71,7 +71,7 @@ def _without_hardware(result: Result, launcher: str) -> list[str]:
         "which shows nothing of autotuning, errors at run time or wrong results. "
         f"To see the failure that way, save `{result.launcher}` beside `repro.py`, "
         f"and run `uv run {result.launcher}`.",
-        f"<details>\n<summary>{result.launcher}</summary>\n\n{_fenced(launcher, 'python')}\n\n</details>",
+        _folded(str(result.launcher), launcher, "python"),
     ]
 
 
@@ -84,11 +84,6 @@ def _controls(result: Result) -> list[str]:
         if result.route == "source"
         else []
     )
-
-
-def _origin(place: Place) -> str:
-    where = f" from `{place.library}`" if place.library else ""
-    return f"`{place.operation}`{where}{', in the backward pass' if place.backward else ''}"
 
 
 def _system(result: Result) -> str:
@@ -106,7 +101,12 @@ def _system(result: Result) -> str:
 
 
 def _section(title: str, items: list[str]) -> list[str]:
-    return [f"#### {title}", "\n".join(f"- {item}" for item in dict.fromkeys(items))] if items else []
+    listed = [f"- {item[:LINE_LENGTH]}" for item in dict.fromkeys(items)][:MOST_ITEMS]
+    return [f"#### {title}", "\n".join(listed)] if items else []
+
+
+def _folded(title: str, text: str, language: str) -> str:
+    return f"<details>\n<summary>{title}</summary>\n\n{_fenced(text, language)}\n\n</details>"
 
 
 def _fenced(text: str, language: str = "text") -> str:

@@ -45,6 +45,25 @@ class Place:
     line: int | None
     library: str | None  # the innermost frame in a library other than JAX, as "package/file.py:line"
     backward: bool = False  # made by reverse-mode differentiation of that line
+    function: str | None = None  # the public function of JAX's that made it, such as "jnp.linalg.norm"
+    text: str | None = None  # of the user's line
+
+    @property
+    def on_line(self) -> str:
+        """The end of a sentence."""
+        return f" on line {self.line} of {Path(self.file).name}" if self.file else ""
+
+    @property
+    def making(self) -> str:
+        """How it was made, without anything of the user's."""
+        parts = [self.operation]
+        if self.function and self.function != self.operation:
+            parts.append(f"from {self.function}")
+        if self.library:
+            parts.append(f"via {self.library}")
+        if self.backward:
+            parts.append("in the backward pass")
+        return " ".join(filter(None, parts))
 
 
 @dataclass(frozen=True)
@@ -99,6 +118,9 @@ class Result:
     target: str | None = None  # the accelerator that was compiled for, with no hardware
     launcher: str | None = None  # the file beside repro.py that runs it without that accelerator
     stablehlo: str | None = None  # of the repro; only report.md has it
+    sentence: str = ""  # how the repro fails
+    why: list[str] = field(default_factory=list)  # sentences on the cause, with the user's names and values
+    unsupported: list[Place] = field(default_factory=list)  # all operations that the backend refuses
     guilty_pass: str | None = None  # the XLA pass without which the repro passes
     guilty_flag: str | None = None  # a switch of XLA's or JAX's with which it passes
     failing_pass: str | None = None  # the XLA pass in which compiling ends

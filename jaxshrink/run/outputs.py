@@ -14,6 +14,8 @@ from jaxshrink.report import (
     report_markdown,
     shareable,
 )
+from jaxshrink.report.attachments import TEST_FILE, ZIP_FILE, regression_test, zipped
+from jaxshrink.report.markdown import needs_a_zip
 from jaxshrink.report.result import HLO_FILE
 from jaxshrink.run.preparation import prepare_machine
 from jaxshrink.run.repro import Confirmed
@@ -95,6 +97,8 @@ class Outputs:
         assert result.after is not None
         for note in self._confirmed.repro.findings.get("notes", []):
             self._session.log.say(note, shareable=True)
+        if needs_a_zip(result):
+            message += f" Attach {ZIP_FILE} to it."
         if clock.ran_out:
             message += " --max-time ended the search, and --resume goes on from there."
         elif result.minimal_already:
@@ -121,9 +125,13 @@ class Outputs:
                 if outcome.failure
                 else ""
             )
-            report = report_markdown(result, repro.sentence, error, file.files.get(LAUNCHER, b"").decode())
+            report = report_markdown(result, error, file.files.get(LAUNCHER, b"").decode())
             # A repro never comes before its data.
             files = {**file.files, "repro.py": file.text.encode(), "report.md": report.encode()}
+            if needs_a_zip(result):
+                files[ZIP_FILE] = zipped({name: files[name] for name in ["repro.py", *file.files]})
+            if repro.jaxpr and repro.diagnosis.symptom.passes_once_fixed:
+                files[TEST_FILE] = regression_test(file.text).encode()
         if result.hlo:
             files[HLO_FILE] = result.hlo.encode()
         self._folder.save(result, files)
@@ -156,6 +164,7 @@ class Outputs:
             "kind": failure.kind,
             **repro.findings,
             "repro": file.text,
+            "sentence": repro.sentence,
             "route": repro.route,
             "rate": repro.diagnosis.oracle.rate,
             "after": replace(after, tokens=count_tokens(file.text)),

@@ -1,33 +1,39 @@
 """One step takes longer than --hang-after."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxshrink import graph
 from jaxshrink.bench import filled
-from jaxshrink.failure import Phase
+from jaxshrink.failure import Failure, Phase
 from jaxshrink.graph.loops import surely_ends
 from jaxshrink.graph.starts import flattened, parts
 from jaxshrink.machines import Machine, Outcome, Source
 from jaxshrink.oracle import SameFailure
 from jaxshrink.program import ONES, Program
+from jaxshrink.recording import Evidence, Recording
+from jaxshrink.session import Options
 from jaxshrink.symptoms.step_error import StepBench
-from jaxshrink.symptoms.symptom import SourceRules, Symptom, of_kind
+from jaxshrink.symptoms.symptom import Sighting, SourceRules, Symptom, of_kind
 
 # A repro must be clearly over the limit, on a quieter or a faster machine too.
 # The search asks for more than the confirmation, so that it never ends on the edge.
 SEARCH_MARGIN, CONFIRMED_MARGIN = 1.6, 1.2
+# A computation that hangs runs far longer than its healthy parts. So the first search waits for only this
+# share of the limit. If its result is not confirmed under the whole limit, the second takes its time.
+HASTE, SHORTEST_SECONDS = 0.1, 1.0
 
 
 @dataclass
 class TakesLonger(SameFailure):
     limit: float = 0.0
+    search_limit: float = 0.0
     _startup_seconds: float = 0.0
 
     def check(
         self, machine: Machine, source: Source, seconds: float, last_phase: Phase | None
     ) -> Outcome | None:
-        limit = self.limit * SEARCH_MARGIN
+        limit = self.search_limit
         outcome = machine.check(source, seconds + limit, last_phase=last_phase, hang_after=limit)
         return outcome if outcome.failure and self.is_target(outcome.failure) else None
 
@@ -35,6 +41,21 @@ class TakesLonger(SameFailure):
         self._startup_seconds = self._startup_seconds or machine.run_plainly(Source("import jax"), 60).seconds
         outcome = machine.run_plainly(source, self._startup_seconds + self.limit * CONFIRMED_MARGIN)
         return outcome if outcome.limit == "time" else None
+
+
+def _in_earnest(failure: Failure, recording: Recording, options: Options) -> SameFailure:
+    limit = options.hang_after or 0
+    return TakesLonger(failure, limit=limit, search_limit=limit * SEARCH_MARGIN)
+
+
+def _in_haste(failure: Failure, recording: Recording, options: Options) -> SameFailure:
+    limit = options.hang_after or 0
+    return TakesLonger(failure, limit=limit, search_limit=max(limit * HASTE, SHORTEST_SECONDS))
+
+
+def _while_running(evidence: Evidence) -> Sighting | None:
+    sighting = of_kind("hang")(evidence)
+    return sighting if sighting and sighting[0].phase == "run" else None
 
 
 class HangBench(StepBench):
@@ -53,12 +74,17 @@ class HangBench(StepBench):
         yield ones
 
 
+class HastyBench(HangBench):
+    size_passes = [graph.sizes.sizes_to_one]  # halving would end just above the short limit
+
+
 HANG = Symptom(
     of_kind("hang"),
     "Takes more than {options.hang_after:g} s to {phase}{where}",
     HangBench,
     SourceRules(ends_the_process=True, keeps_arguments=False),
-    criterion=lambda failure, _, options: TakesLonger(failure, limit=options.hang_after or 0),
+    criterion=_in_earnest,
     steady_in=("trace", "lower", "compile", "run"),
     is_timed=True,
 )
+HANG_IN_HASTE = replace(HANG, recognise=_while_running, bench=HastyBench, source=None, criterion=_in_haste)

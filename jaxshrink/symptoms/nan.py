@@ -13,6 +13,7 @@ from jaxshrink.program import ZEROS, Program
 from jaxshrink.recording import Evidence, Nan
 from jaxshrink.report import Findings
 from jaxshrink.search import Pass, Search
+from jaxshrink.symptoms.nan_story import story
 from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers
 
 HAS_A_NAN = Failure("nan", "trace", "AssertionError")
@@ -37,8 +38,6 @@ class NanBench(Bench):
     def start(self) -> Start:
         alone = self.read(self.recording, self.nan.computation)
         alone = edited(alone, lambda equation: [replace(equation, origin=self.nan.origin)])
-        if self.nan.function:
-            self.session.log.say(f"The NaN is made in call {self.nan.call} of {self.nan.function}.")
         if [equation.primitive for equation in alone.equations] == ["gather"]:
             alone = filled(alone, ZEROS)  # only the index matters
         return self.as_recorded(alone)
@@ -56,7 +55,8 @@ class NanBench(Bench):
 
     def findings(self, guilty: Program) -> Findings:
         subject = self.evidence.subject
-        return {"nan_chain": [[place_of(subject, *step) for step in steps] for steps in self.nan.histories]}
+        chain = [[place_of(subject, *step) for step in steps] for steps in self.nan.histories]
+        return {"nan_chain": chain, "why": list(story(subject, self.nan, guilty.equations[-1]))}
 
 
 NAN = Symptom(
@@ -64,6 +64,6 @@ NAN = Symptom(
     "Makes a NaN from operands that are not NaN",
     NanBench,
     steady_in=("trace",),
-    passes_at_reference=False,
+    passes_once_fixed=False,
     passing_is_telling=False,
 )

@@ -62,7 +62,8 @@ class GradientBench(CheckedBench):
             )
 
     def findings(self, guilty: Program) -> Findings:
-        return nan.NanBench(self.evidence, self.recording, self.oracle).findings(guilty)
+        of_the_nan = nan.NanBench(self.evidence, self.recording, self.oracle)
+        return of_the_nan.findings(self.read(self.recording, of_the_nan.nan.computation))
 
 
 NAN_GRADIENT = Symptom(
@@ -70,6 +71,6 @@ NAN_GRADIENT = Symptom(
     "Has a finite value, and a NaN for its gradient",
     GradientBench,
     steady_in=("trace",),
-    passes_at_reference=False,
+    passes_once_fixed=False,
     passing_is_telling=False,
 )

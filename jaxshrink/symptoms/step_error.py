@@ -22,6 +22,12 @@ class StepBench(Bench):
         self.guilty = self.read(self.recording, step.computation)
         if start := self.first_failing(self.with_made_up_arguments(self.printable(self.guilty))):
             return Start(self.guilty, start)
+        return self.as_recorded(*self.with_real_arguments())
+
+    def with_real_arguments(self) -> tuple[Program, float]:
+        """The guilty computation, and how long one more try at a flaky failure of it would take."""
+        step = self.recording.step
+        assert step is not None
         again = self.evidence.again(
             "to save the arguments of the call that fails",
             every_call=step.call > 1,
@@ -30,7 +36,7 @@ class StepBench(Bench):
         real = self.read(again, step.computation) if step.computation in again.computations else self.guilty
         # An error that came again at the very same call is hardly a matter of luck. A signal may still be.
         steady = again.step == step and self.recording.ending.status >= 0
-        return self.as_recorded(real, REPEAT_SECONDS if steady else self.recording.ending.seconds)
+        return real, REPEAT_SECONDS if steady else self.recording.ending.seconds
 
     def with_made_up_arguments(self, guilty: Program) -> Iterator[Program]:
         """Real arguments cost time and privacy, and most failures do not need them."""

@@ -47,7 +47,7 @@ class Symptom:
     may_be_lucky: bool = False  # it may show several times in a row, and be flaky all the same
     is_timed: bool = False  # so checks run one at a time, and a plain run is no second opinion
     may_be_the_installation: bool = False
-    passes_at_reference: bool = True  # where --reference says that the program is right
+    passes_once_fixed: bool = True  # and so where --reference says that the program is right
     passing_is_telling: bool = True  # one run of a changed repro that passes shows what matters
 
 
@@ -65,7 +65,7 @@ class Diagnosis:
             session.machine,
             symptom.criterion(self.failure, self.recording, session.options),
             2 * self.recording.ending.seconds + 30,
-            session.reference if symptom.passes_at_reference else None,
+            session.reference if symptom.passes_once_fixed else None,
             may_be_flaky=self.failure.phase not in symptom.steady_in,
             on_check=session.log.count_check,
         )

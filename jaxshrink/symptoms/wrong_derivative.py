@@ -14,6 +14,7 @@ from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.program import Equation, Program
 from jaxshrink.program.model import CUSTOM_RULES, DERIVATIVES
 from jaxshrink.recording import Evidence
+from jaxshrink.report import Findings
 from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, with_transformed_values
 
 WRONG = Failure("wrong-derivative", "trace", "AssertionError", "Not equal to tolerance")
@@ -38,12 +39,16 @@ class DerivativeBench(CheckedBench):
     job = "wrong_derivative"
 
     def start(self) -> Start:
+        self._why: list[str] = []
         for why in ("check_grads", "first call"):
             for guilty, program in self.saved(self.recording, why, *DERIVATIVES):
                 for whole in self._in_both_widths(program):
                     if start := self.first_failing([whole]):
                         return Start(guilty, self._wrong_rule(start) or start)
         raise Declined("none of its derivatives is wrong by more than rounding or a kink can explain")
+
+    def findings(self, guilty: Program) -> Findings:
+        return {"why": self._why}
 
     def _in_both_widths(self, program: Program) -> Iterator[Program]:
         """Finite differences say little in 32 bits. A later pass goes back to them if they do."""
@@ -59,10 +64,10 @@ class DerivativeBench(CheckedBench):
         for description, equation in list(rules.items())[:MOST_RULES]:
             alone = only(program, [equation])
             if failing := self.fails(alone):
-                self.session.log.note(f"{description} is wrong.")
+                self._why.append(f"{description} is wrong.")
                 wrong = wrong or failing
             elif self.verdict(alone) == {"check": "none"}:
-                self.session.log.note(f"{description} agrees with finite differences.")
+                self._why.append(f"{description} agrees with finite differences.")
         return wrong
 
 

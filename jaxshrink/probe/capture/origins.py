@@ -6,6 +6,7 @@ import sys
 import traceback
 from typing import Any, NamedTuple
 
+from ..compat.public_names import public_name
 from ..frames import owner, portable
 
 
@@ -13,6 +14,7 @@ class Provenance(NamedTuple):
     user: tuple[str, int, str] | None = None  # file, line, function
     library: tuple[str, int, str] | None = None
     backward: bool = False
+    function: str | None = None  # the one of JAX's that the user's code or the library called
 
     @property
     def package(self) -> str | None:
@@ -33,12 +35,15 @@ def here() -> Provenance:
 def origin_of(equation: Any, outer: Provenance) -> Provenance:
     """Frames outside the innermost trace come from `outer`: JAX reuses a trace for later callers."""
     found: dict[str, Any] = {}
+    function = None
     stack = equation.source_info.traceback
     for code, instruction in zip(*stack.raw_frames()) if stack else ():
         whose = owner(code.co_filename)
         if whose == "internal":
             if code.co_name.startswith("trace_to_") and "nounits" not in code.co_name:
                 break
+            if not found:
+                function = public_name(code) or function
         elif whose not in found:
             found[whose] = portable(code.co_filename), stack.code_addr2line(code, instruction), code.co_name
             if whose == "user":
@@ -46,4 +51,6 @@ def origin_of(equation: Any, outer: Provenance) -> Provenance:
     scopes = equation.source_info.name_stack.stack
     backward = outer.backward or any(scope.name == "transpose" for scope in scopes)
     library = found.get("library", None if "user" in found else outer.library)
-    return Provenance(found.get("user", outer.user), library, backward)
+    if not found:
+        function = outer.function or function
+    return Provenance(found.get("user", outer.user), library, backward, function)

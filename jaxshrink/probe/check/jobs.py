@@ -22,6 +22,7 @@ from ..transform.keeping import keeping_all
 from ..values import derivatives
 from ..values.compare import disagreement
 from ..values.evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
+from ..values.loops import LoopFollower, Stuck
 from .memory import memory_plan
 
 note_p = tracing.marking_primitive("note")
@@ -126,6 +127,27 @@ class Lazy(Evaluator):
         return compat.holds(equation, "while")
 
 
+class StuckLoop(Record):
+    """The loop that does not end, by a variable of its carry; and each variable's value at that time."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        follower, encoder = LoopFollower(self.seconds), Encoder(self.folder, MOST_DATA)
+        try:
+            follower.evaluate(*trace(function, arguments))
+        except Stuck as stuck:
+            notes = [
+                e for e in compat.opened(stuck.loop.params["body_jaxpr"])[0].eqns if e.primitive is note_p
+            ]
+            return {
+                "variable": notes[0].params["number"],
+                "rounds": stuck.rounds,
+                "repeats": stuck.repeats,
+                "carry": list(map(encoder.array, stuck.carry)),
+                "values": [(number, encoder.array(value)) for number, value in follower.noted.items()],
+            }
+        return None
+
+
 class Ends(Job):
     """Whether every loop ends."""
 
@@ -190,4 +212,6 @@ class Memory(Job):
 JOBS: dict[str, type[Job]] = {
     job.__name__.lower(): job for job in (Types, Record, Ends, Count, Results, Compare, Memory, StableHlo)
 }
-JOBS.update(nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap)
+JOBS.update(
+    stuck=StuckLoop, nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap
+)

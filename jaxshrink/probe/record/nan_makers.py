@@ -39,6 +39,8 @@ def save_maker(watcher: Watcher, maker: Maker, number: int, computation: Computa
 
 
 def _culprit(maker: Maker, position: int, element: tuple[int, ...], given: Any) -> dict[str, Any]:
-    value = Encoder().value(compat.to_host(np.asarray(maker.operands[position])[element]).item())
+    number = compat.to_host(np.asarray(maker.operands[position])[element]).item()
+    value = Encoder().value(number)
     argument, place = (given and sources.source(maker.addresses[position], element, given)) or (None, [])
-    return {"operand": position, "value": value, "argument": argument, "element": place}
+    infinity = maker.infinities[position] if np.isinf(number) else None
+    return {"operand": position, "value": value, "argument": argument, "element": place, "infinity": infinity}

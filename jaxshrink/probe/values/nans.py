@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import compat
 from ..capture import origins
+from ..capture.encode import Encoder
 from ..compat.arrays import is_in_host_memory
 from . import sources
 from .evaluate import Evaluator, bind_unsharded
@@ -33,6 +34,7 @@ class Tracked:
     labels: Any = None  # for each element the number of its NaN's maker; None if there is no NaN
     history: tuple[tuple[str, origins.Provenance], ...] = ()  # the operations that made it, the last first
     addresses: sources.Addresses | None = None
+    infinity: list[Any] | None = None  # the operation that made its first infinity, its origin and operands
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Maker:
     histories: list[tuple[tuple[str, origins.Provenance], ...]]
     where: Any  # which elements of the result it made NaN
     addresses: list[sources.Addresses | None]
+    infinities: list[Any]  # for each operand
 
     @property
     def element(self) -> tuple[int, ...]:
@@ -58,11 +61,32 @@ class Maker:
             outside = np.argwhere((indices < 0) | (indices > last)).tolist()
             return {1: tuple(outside[0])} if outside else {}
         if not _is_elementwise(self.equation, self.operands, self.where.shape):
-            return {}
-        return {
-            position: tuple(min(i, size - 1) for i, size in zip(self.element, np.shape(operand)))
-            for position, operand in enumerate(self.operands)
-        }
+            firsts = enumerate(map(_first_infinity, self.operands))
+            return {position: element for position, element in firsts if element is not None}
+        return {position: _broadcast_from(self.element, x) for position, x in enumerate(self.operands)}
+
+
+def _broadcast_from(element: tuple[int, ...], operand: Any) -> tuple[int, ...]:
+    return tuple(min(i, size - 1) for i, size in zip(element, np.shape(operand)))
+
+
+def _first_infinity(array: Any) -> tuple[int, ...] | None:
+    if not is_float(getattr(array, "dtype", bool)):
+        return None
+    found = np.argwhere(np.isinf(np.asarray(array)))
+    return tuple(map(int, found[0])) if len(found) else None
+
+
+def _maker_of_infinity(equation: Any, origin: Any, operands: list[Tracked], result: Any) -> list[Any] | None:
+    if (element := _first_infinity(result)) is None:
+        return None
+    arrays, numbers = [operand.array for operand in operands], []
+    if _is_elementwise(equation, arrays, np.shape(result)):
+        numbers = [compat.to_host(np.asarray(x)[_broadcast_from(element, x)]).item() for x in arrays]
+    for operand, given in zip(operands, numbers or arrays):
+        if _first_infinity(np.asarray(given) if numbers else given) is not None:
+            return operand.infinity
+    return [equation.primitive.name, list(origin), [Encoder().value(number) for number in numbers]]
 
 
 def nans_in(array: Any) -> Any:
@@ -118,7 +142,7 @@ class NanTracker(Evaluator):
         array = super().row(value.array, index)
         labels, whole = None if nans_in(array) is None else value.labels[index], value.addresses
         addresses = whole and sources.Addresses(lambda: whole.compute()[index], whole.moves + 1)
-        return Tracked(array, labels, value.history, addresses)
+        return Tracked(array, labels, value.history, addresses, value.infinity)
 
     def stack(self, values: list[Tracked]) -> Tracked:
         array = super().stack([value.array for value in values])
@@ -138,9 +162,13 @@ class NanTracker(Evaluator):
                 if (made := mask & (labels == CLEAN)).any():
                     labels = np.where(made, len(self._makers), labels)
                     histories = [operand.history for operand in operands]
-                    self._makers.append(Maker(equation, arrays, origin, histories, made, addresses))
+                    infinities = [operand.infinity for operand in operands]
+                    self._makers.append(
+                        Maker(equation, arrays, origin, histories, made, addresses, infinities)
+                    )
             moved = sources.after(equation, arrays, addresses, position)
-            tracked.append(Tracked(result, labels, history, moved))
+            infinity = _maker_of_infinity(equation, origin, operands, result)
+            tracked.append(Tracked(result, labels, history, moved, infinity))
         return tracked
 
 

@@ -1,0 +1,44 @@
+"""All the operations of the guilty computation that the backend refuses, and not just the first."""
+
+from dataclasses import replace
+
+from jaxshrink.bench import Bench
+from jaxshrink.bench.places import place_of
+from jaxshrink.graph.starts import flattened, one_of_each_kind
+from jaxshrink.program import Block, Equation, Program
+from jaxshrink.program.edits import repair
+from jaxshrink.report import Findings
+from jaxshrink.run import Repro
+from jaxshrink.session import Session
+
+
+def unsupported(session: Session, repro: Repro) -> Findings:
+    """Only where one operation fails all alone. A fault in a combination says nothing of the others."""
+    diagnosis, step = repro.diagnosis, repro.diagnosis.recording.step
+    if not (repro.jaxpr and step and repro.jaxpr[0].last_phase and repro.jaxpr[1].equation_count == 1):
+        return {}
+    bench, found = repro.jaxpr[0], [e for e in repro.jaxpr[1].equations if e.primitive != "jit"]
+    program = flattened(bench.printable(bench.read(diagnosis.recording, step.computation)))
+    # What is inside a kernel or a map over devices cannot stand alone.
+    bound = {e.id for nest in program.walk("pallas_call", "shard_map", "pmap") for e in nest.blocks[0].walk()}
+    others = [e for e in one_of_each_kind(program) if not e.editable_blocks and e.id not in bound]
+    while others := [e for e in others if e.primitive != found[-1].primitive]:
+        if not _are_refused(bench, program, others):
+            break
+        suspects = others
+        while len(suspects) > 1:
+            first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+            suspects = first if _are_refused(bench, program, first) else second
+        if not _are_refused(bench, program, suspects):
+            break
+        found += suspects
+    places = [place_of(diagnosis.evidence.subject, e.primitive, e.origin) for e in found]
+    return {"unsupported": places} if len(places) > 1 else {}
+
+
+def _are_refused(bench: Bench, program: Program, equations: list[Equation]) -> bool:
+    results = tuple(var for equation in equations for var in equation.results)
+    alone = repair(replace(program, output_shardings=(), arguments={}), Block((), tuple(equations), results))
+    bench.session.log.count_check()
+    outcome = bench.session.machine.check(bench.source(alone), bench.oracle.seconds, last_phase="compile")
+    return outcome.failure is not None and outcome.failure.phase in ("lower", "compile")

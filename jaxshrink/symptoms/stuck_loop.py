@@ -1,0 +1,90 @@
+"""A hang in a `while` loop that its real values keep going."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from jaxshrink import graph
+from jaxshrink.bench import Stages, Start
+from jaxshrink.bench.places import place_of
+from jaxshrink.emit import LastLine, Unprintable
+from jaxshrink.errors import Declined
+from jaxshrink.graph.loops import surely_ends
+from jaxshrink.program import Block, Data, Equation, Program, Type, Value
+from jaxshrink.program.decode import decode_value
+from jaxshrink.program.edits import repair
+from jaxshrink.report import Findings
+from jaxshrink.symptoms import hang
+from jaxshrink.symptoms.step_error import StepBench
+
+MOST_CARRIES = 6
+
+
+class LoopBench(StepBench):
+    """The loop stays as it is, since an edit could keep it going for another reason."""
+
+    _why: list[str]
+
+    def start(self) -> Start:
+        assert self.recording.step is not None
+        self.guilty = self.read(self.recording, self.recording.step.computation)
+        if surely_ends(self.guilty):
+            raise Declined()
+        guilty = self.printable(self.with_real_arguments()[0])
+        if not (stuck := self.ask("stuck", guilty, LastLine.NOTE)):
+            raise Declined()
+        (loop,) = (e for e in guilty.walk("while") if stuck["variable"] in [v.id for v in e.blocks[1].inputs])
+        recorded = {number: decode_value(value) for number, value in stuck["values"]}
+        self._why = list(self._story(loop, stuck["rounds"], stuck["repeats"], stuck["carry"]))
+        program = replace(guilty, recorded=recorded, output_shardings=(), arguments={})
+        alone = (
+            repair(program, Block((), (equation,), equation.results), sweep=True)
+            for equation in [*_public_calls_around(guilty, loop), loop]
+        )
+        if start := self.first_failing(replace(one, recorded={}) for one in alone):
+            return Start(guilty, start)
+        raise Declined("its loop ends when it runs on its own")
+
+    def _story(self, loop: Equation, rounds: int, repeats: bool, carry: list[dict]) -> Iterator[str]:
+        place = place_of(self.evidence.subject, "while", loop.origin)
+        inside = f" in `{place.function}`" if place.function and not place.function.startswith("lax.") else ""
+        if repeats:
+            yield f"The loop{inside}{place.on_line} never ends: after {rounds:,} rounds its carry repeats."
+        else:
+            yield f"The loop{inside}{place.on_line} had not ended after {rounds:,} rounds."
+        for position, (var, value) in enumerate(zip(loop.results[:MOST_CARRIES], carry)):
+            yield f"Its carry {position} was then {_in_short(decode_value(value), var.type)}."
+
+    def findings(self, guilty: Program) -> Findings:
+        return {"why": self._why}
+
+    def fails(self, program: Program) -> Program | None:
+        try:
+            return program if self.oracle.fails(self.source(program)) else None
+        except Unprintable:
+            return None
+
+    def stages(self, start: Program) -> Stages:
+        sizes = [graph.sizes.sizes_to_one, graph.sizes.sizes_to_two, graph.sizes.halve_recorded]
+        return [[*sizes, graph.axes.drop_axes, graph.context.drop_settings]]
+
+
+def _public_calls_around(program: Program, loop: Equation) -> Iterator[Equation]:
+    """A loop inside one of JAX's functions is JAX's to mend, so the repro must call that function."""
+    function = loop.origin.function
+    for call in reversed(program.walk("jit")):
+        inside = call.blocks[0].walk()
+        is_that_function = not call.origin.function and {e.origin.function for e in inside} == {function}
+        if function and loop in inside and is_that_function:
+            params = {"path": ":".join(function.rsplit(".", 1)), "arguments": (("",),) * len(call.operands)}
+            yield replace(call, primitive="public_call", params=params, blocks=(), origin=loop.origin)
+
+
+def _in_short(value: Value, type: Type) -> str:
+    array = value.array if isinstance(value, Data) else np.array(getattr(value, "scalar", "0, 1, 2, ..."))
+    text = np.array2string(array.ravel() if array.ndim else array, threshold=6, precision=4, separator=", ")
+    return f"{type} {' '.join(text.split())}"
+
+
+STUCK_LOOP = replace(hang.HANG_IN_HASTE, bench=LoopBench)

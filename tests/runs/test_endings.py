@@ -1,0 +1,80 @@
+"""What the user is told besides the repro: where in their code, why, and what else to attach."""
+
+import io
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+
+from harness import STANDINS
+
+from jaxshrink.report import Environment, Place, Result, report_markdown
+from jaxshrink.report.attachments import zipped
+
+
+def test_a_nan_is_told_with_its_call_its_line_and_the_infinity_behind_it(project):
+    ran = project.write("""
+        @jax.jit
+        def step(p, labels):
+            return (labels * jnp.log(p)).sum()
+
+        for low in (0.5, 0.25, 0.0):
+            print(step(np.array([1, low], "f"), np.array([1, 0], "f")))
+    """).shrink("--nan")
+    assert ran.result["why"] == [
+        "The first NaN comes in call 3 of `step`, after 2 good calls.",
+        "It is made on line 8 of failing.py, by 0 times minus infinity.",
+        "That 0 is `labels[1]`.",
+        "That minus infinity is made in `jnp.log` on line 8 of failing.py, by the log of 0.",
+    ]
+    titles = [line for line in ran.stderr.splitlines() if line.endswith(":") and line[0] != " "]
+    assert titles == ["What failed:", "Where:", "Why:", "What to do:"]
+    assert "  failing.py:8: return (labels * jnp.log(p)).sum()\n" in ran.stderr
+    assert "labels" not in ran.report
+
+
+def test_a_hang_names_its_loop_and_the_carry_that_it_is_stuck_on(project):
+    ran = project.write("""
+        def root(x):
+            return lax.while_loop(lambda y: y * y != x, lambda y: (y + x / y) / 2, x)
+
+        jax.jit(lambda x: jax.vmap(root)(x + 1).sum())(np.array([3, 8, 1, 15], "f")).block_until_ready()
+    """).shrink("--hang-after", 2)
+    first, carry = ran.result["why"]
+    assert first.startswith("The loop on line 7 of failing.py never ends: after ")
+    assert carry == "Its carry 0 was then float32[4] [2. , 3. , 1.4142, 4. ]."
+    assert ran.result["after"]["elements"] == 1
+    assert "lax.while_loop" in ran.code
+
+
+def test_lists_all_that_a_backend_refuses_and_offers_the_repro_as_a_test(project):
+    project.env |= {"PYTHONPATH": STANDINS, "STANDIN": "metal-legalize"}
+    ran = project.write("""
+        def model(x):
+            bits = jnp.bitwise_count(x.astype(int))
+            return jnp.fft.fft(jnp.tanh(x) + bits)
+
+        jax.jit(model)(np.ones(4, "f"))
+    """).shrink()
+    found = {(place["function"], place["line"]) for place in ran.result["unsupported"]}
+    assert found == {("jnp.bitwise_count", 7), ("jnp.fft.fft", 8)}
+    assert "jnp.fft.fft" in ran.report
+
+    def run_test(**variables):
+        command, env = [sys.executable, "repro_test.py"], project.env | variables
+        return subprocess.run(command, cwd=project.out, env=env, capture_output=True, text=True)
+
+    assert "failed to legalize" in run_test().stderr
+    assert run_test(PYTHONPATH="").returncode == 0
+
+
+def test_a_report_fits_into_an_issue_and_its_data_into_a_zip():
+    long, places = "x" * 100_000, [Place(f"op{i}", None, None, "library.py:1") for i in range(9000)]
+    result = Result("reduced", "", Environment("", "3.11", "Linux", {}), Path(), repro="x = 1\n" * 20_000)
+    result = replace(result, stablehlo=long, origins=places, other_failures=[f"{i}{long}" for i in range(20)])
+    report = report_markdown(result, f"{long}\n" * 100)
+    assert len(report) < 65_536
+    assert "repro.zip" in report
+    with zipfile.ZipFile(io.BytesIO(zipped({"repro.py": b"a", "data-1.npy": b"b"}))) as archive:
+        assert archive.read("data-1.npy") == b"b"
