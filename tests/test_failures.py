@@ -14,6 +14,7 @@ from jaxshrink.failure import crashed, fingerprint, from_output, raised
             "/a/m.py:3:1: error: cannot lower 'erf' of tensor<4x8xf32>",
             "r.py:9:0: error: cannot lower 'erf' of tensor<f32>",
         ),
+        ("instruction (bitcast.2) of region_0.10.clone", "instruction (select_n.1) of region_1.4"),
         ("bad shape f32[8,3]{1,0} at 0x7f00ab12", "bad shape f32[] at 0x55aa0010"),
         (
             "F1225 21:01:22.03 14841 x.cc:407] Check failed: a == b",

@@ -18,6 +18,9 @@ _DRIFT = [
         (r"(?:ROOT )?%?[\w.-]+ = (?:\(.*?\)|\S+) ([a-z][\w-]*)\(.*", r"\1"),
         (r"(?:\{ lambda |\bloc\(|\bmetadata=\{|\bHloModule ).*", ""),
         (r"%[\w.#-]+", "%"),
+        # XLA names an instruction or a computation after whatever it was first made from.
+        (r"\b(instruction|computation) \([\w.-]+\)", r"\1"),
+        (r"\.(?:clone|sunk)\b|\bwide\.", ""),
         # A C++ file names the bug, and a Python file only the user.
         (r"[^\s(\"']*?([\w-]+\.(?:cc|cpp|h|cu))\b", r"\1"),
         (r"(?<![\w.])(?:[\w.~-]*/)+[\w.-]+\.\w+|(?<![\w])/(?:[\w.-]+/)+[\w.-]*|[\w-]+\.py\b", ""),
