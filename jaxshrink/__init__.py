@@ -37,6 +37,7 @@ def shrink(
     target: str | os.PathLike[str] | None = None,
     nan: bool = False,
     explain: bool = True,
+    newest: bool = False,
 ) -> Result:
     """Shrink a failing program, write the repro to the folder `out`, and return the result.
 
@@ -67,5 +68,6 @@ def shrink(
         target=None if target is None else os.fspath(target),
         nan=nan,
         explain=explain,
+        newest=newest,
     )
     return pipeline.shrink(options, Progress())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from jaxshrink.cli.question import answers_yes, user_is_there
 from jaxshrink.report import Result
 from jaxshrink.report.ending import ending
 from jaxshrink.session import Progress
@@ -15,6 +16,7 @@ from jaxshrink.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
+    from rich.live import Live
 
 PLAIN_LINE_SECONDS = 2
 
@@ -50,6 +52,8 @@ class PlainProgress(Progress):
 class LiveProgress(PlainProgress):
     """For a terminal: one line that rich keeps redrawing."""
 
+    live: "Live"
+
     def __init__(self, console: "Console") -> None:
         super().__init__()
         self._console = console
@@ -59,6 +63,17 @@ class LiveProgress(PlainProgress):
 
     def update(self, activity: str, size: str, checks: int) -> None:
         self._state = activity, size, checks
+
+    @property
+    def can_ask(self) -> bool:
+        return user_is_there()
+
+    def ask(self, question: str) -> bool:
+        self.live.stop()
+        try:
+            return answers_yes(question)
+        finally:
+            self.live.start()
 
 
 @contextlib.contextmanager
@@ -78,7 +93,7 @@ def live_progress() -> Iterator[Progress]:
         spinner.update(text=Text(progress.line()))
         return spinner
 
-    with Live(console=console, get_renderable=render, transient=True, refresh_per_second=8):
+    with Live(console=console, get_renderable=render, transient=True, refresh_per_second=8) as progress.live:
         yield progress
 
 

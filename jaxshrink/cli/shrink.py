@@ -62,6 +62,11 @@ not fail, 4 no repro could be confirmed, 130 interrupted.
     "--memory", type=float, metavar="GB", help="Stop a program that uses more.  [default: 80% of RAM]"
 )
 @click.option("--explain/--no-explain", default=True, help="Look for the cause, once the repro is saved.")
+@click.option(
+    "--newest/--no-newest",
+    default=None,
+    help="Download the newest JAX, and see if it has a fix.  [default: ask]",
+)
 @click.option("--resume", is_flag=True, help="Go on from the repro in DIR.")
 @click.option("--stats", is_flag=True, help="Print checks, successes and seconds for each pass.")
 @click.option(

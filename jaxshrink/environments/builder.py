@@ -23,11 +23,13 @@ def build(
     wheels_only: bool = False,
     precompile: bool = True,
     on_build: Callable[[], None] = lambda: None,
+    watch: Callable[[], None] = lambda: None,
 ) -> Path:
     """The interpreter of an environment with what `header` asks for, built unless it is cached.
 
     With `as_of`, a date, packages that the header does not pin are as they were on that day.
     Precompiling pays only for an environment that is started many times.
+    `watch` is called during the download, and may raise to end it.
     """
     key = repr((header.python, sorted(header.requirements), as_of, wheels_only, precompile))
     home = cache_folder() / "environments" / hashlib.sha256(key.encode()).hexdigest()[:16]
@@ -41,7 +43,7 @@ def build(
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (ready.exists() and python.exists()):  # its base Python may have been removed since
                 on_build()
-                _create(home, header, options, wheels_only)
+                _create(home, header, options, wheels_only, watch)
                 if precompile:
                     _precompile(home)
                 ready.write_text(key)
@@ -55,7 +57,9 @@ def build(
     return python
 
 
-def _create(home: Path, header: Header, options: list[str], wheels_only: bool) -> None:
+def _create(
+    home: Path, header: Header, options: list[str], wheels_only: bool, watch: Callable[[], None]
+) -> None:
     pythons = _pythons_for(header)
     # An old release has wheels only for the Pythons of its time. Try them all before compiling anything.
     attempts = [(python, ["--only-binary", ":all:"]) for python in pythons]
@@ -67,7 +71,8 @@ def _create(home: Path, header: Header, options: list[str], wheels_only: bool) -
         try:
             uv("venv", "--no-project", "--python", python, home)
             if header.requirements:
-                uv("pip", "install", "--python", home, *options, *binary, "--", *header.requirements)
+                wanted = [*options, *binary, "--", *header.requirements]
+                uv("pip", "install", "--python", home, *wanted, watch=watch)
             return
         except UvError as error:
             errors.append(error)

@@ -3,8 +3,14 @@
 import re
 from collections.abc import Mapping
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
+from jaxshrink.environments.header import Header
+
+# These come with JAX, in the versions of each release's time.
+_PART_OF_JAX = ("jax", "jaxlib", "ml-dtypes", "numpy", "opt-einsum")
 _CUDA_PLUGIN = re.compile(r"jax-cuda\d+-plugin")
 _BUILT_FOR_CUDA = re.compile(r"\+cuda(\d\d)")
 
@@ -21,3 +27,19 @@ def pins_for(packages: Mapping[str, str]) -> tuple[str, ...]:
         extra = "[with-cuda]" if _CUDA_PLUGIN.fullmatch(name) else ""
         pins.append(f"{name}{extra}=={version.partition('+')[0]}")
     return tuple(pins)
+
+
+def companions(header: Header, release: Version) -> list[str]:
+    """The header's other packages, unpinned. JAX's own plugins are released in step with jaxlib."""
+    found = []
+    for requirement in header.requirements:
+        parsed = Requirement(requirement)
+        name = canonicalize_name(parsed.name)
+        extras = f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else ""
+        if parsed.url or parsed.marker:
+            found += [] if name in _PART_OF_JAX else [requirement]
+        elif name.startswith(("jax-cuda", "jax-rocm")):
+            found.append(f"{name}{extras}<={release}")
+        elif extras or name not in _PART_OF_JAX:
+            found.append(name + extras)
+    return sorted(set(found))

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from packaging.version import Version
@@ -18,9 +18,11 @@ class UvError(Exception):
     """uv refused. The message is its cause, in one line."""
 
 
-def uv(*arguments: str | Path, env: Mapping[str, str] | None = None) -> str:
+def uv(
+    *arguments: str | Path, env: Mapping[str, str] | None = None, watch: Callable[[], None] = lambda: None
+) -> str:
     # From the root, so that the settings of a project in the current folder play no part.
-    ending = run([find_uv_bin(), "--color", "never", *arguments], cwd=Path("/"), env=env)
+    ending = run([find_uv_bin(), "--color", "never", *arguments], cwd=Path("/"), env=env, watch=watch)
     if ending.status != 0:
         raise UvError(_cause(ending.output) or f"uv ended with status {ending.status}")
     return ending.output

@@ -3,17 +3,22 @@
 import logging
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
+from jaxshrink.explain.guilty_pass import guilty_pass
+from jaxshrink.explain.newest import newest
 from jaxshrink.explain.stablehlo import stablehlo
 from jaxshrink.explain.unsupported import unsupported
 from jaxshrink.explain.what_matters import what_matters
+from jaxshrink.explain.workarounds import workarounds
 from jaxshrink.report import Findings
 from jaxshrink.run import Repro
 from jaxshrink.session import Session
 
 Explainer = Callable[[Session, Repro], Findings]
-EXPLAINERS: list[Explainer] = [stablehlo, what_matters, unsupported]
+EXPLAINERS: list[Explainer] = [stablehlo, what_matters, unsupported, guilty_pass, workarounds, newest]
 SECONDS = 60  # for each
+LONGER: dict[Explainer, float] = {newest: 600}  # the user has agreed to a download
 logger = logging.getLogger(__name__)
 
 
@@ -22,11 +27,12 @@ def explain(session: Session, repro: Repro) -> Iterator[Findings]:
     for explainer in EXPLAINERS:
         session.log.doing(explainer.__name__)
         findings: Findings = {}
-        with session.clock.budget(SECONDS):
+        with session.clock.budget(LONGER.get(explainer, SECONDS)):
             try:
                 findings = explainer(session, repro)
             except Exception:
                 if os.environ.get("JAXSHRINK_STRICT"):
                     raise
                 logger.debug("The explainer %s failed", explainer.__name__, exc_info=True)
+        repro = replace(repro, findings=repro.findings | findings)  # for the next explainers
         yield findings

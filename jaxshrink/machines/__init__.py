@@ -9,6 +9,7 @@ from jaxshrink.machines.source import Outcome, Source
 from jaxshrink.machines.target import (
     DOWNLOAD_MEGABYTES,
     NEEDS_THE_DEVICE,
+    NOT_CHECKED,
     OLDEST_TARGET_JAX,
     Target,
     find_target,
@@ -17,7 +18,7 @@ from jaxshrink.machines.target import (
 from jaxshrink.machines.target_machine import LAUNCHER, TargetMachine
 
 __all__ = [
-    "CARDS", "CHECK", "DEVICE_HELD", "DOWNLOAD_MEGABYTES", "LAUNCHER", "NEEDS_THE_DEVICE",
+    "CARDS", "CHECK", "DEVICE_HELD", "DOWNLOAD_MEGABYTES", "LAUNCHER", "NEEDS_THE_DEVICE", "NOT_CHECKED",
     "OLDEST_TARGET_JAX", "CommandMachine", "DeviceMachine", "Host", "Isolation", "Machine", "Outcome",
     "Source", "Step", "Target", "TargetMachine", "device_is_held", "find_target", "read_step",
     "without_device_packages",

@@ -17,6 +17,7 @@ OLDEST_TARGET_JAX = "0.6.2"
 NVCC = "nvidia-cuda-nvcc-cu12==12.9.86"  # for ptxas and libdevice
 DOWNLOAD_MEGABYTES = 200  # of a GPU target's requirements, roughly
 NEEDS_THE_DEVICE = "NeedsTheDevice"  # the exception that ends a script which cannot go on without one
+NOT_CHECKED = "Without a device, a computation was not checked"  # a script prints it, and goes on
 LARGEST_CONFIG = 50_000
 # What JAX and XLA say when they want the device, or a library that only comes with it.
 LIMITS = {

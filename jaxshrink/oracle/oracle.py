@@ -37,6 +37,11 @@ class Oracle:
         """How often the failure shows, if not every time."""
         return self.tally and self.tally[0] / self.tally[1]
 
+    @property
+    def runs_to_be_sure(self) -> int:
+        """How often a source must pass before the failure can be said to be gone."""
+        return self._runs(MISS_IN_CONFIRMATION)
+
     def fails(self, source: Source, last_phase: Phase | None = None) -> Outcome | None:
         """The outcome of a run that shows the failure, or None if the source does not."""
         self.machine.tick()

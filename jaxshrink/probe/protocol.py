@@ -47,6 +47,7 @@ class Observe(Message):
     every_call: bool = False  # wait for each call; otherwise only a computation's first is seen
     audit: bool = False  # check each call's results
     nan: bool = False  # look for NaNs in each call's results
+    read_only: bool = False  # end the program when it is about to change a file
     wanted: list[Any] = field(default_factory=list)  # [computation or None, call]: save these arguments
     transformed_values: bool = False  # save the functions under `grad` and `vmap`, with their arguments
 

@@ -66,7 +66,13 @@ class Subject:
         """The text of a line that a recording names, if its file is there."""
         return linecache.getline(str(self.path(recorded)), number).strip() or None
 
-    def record(self, session: Session, earlier: Recording | None = None, **watch: Any) -> Recording:
+    def record(
+        self,
+        session: Session,
+        earlier: Recording | None = None,
+        variables: dict[str, str] | None = None,
+        **watch: Any,
+    ) -> Recording:
         """Run the program once, on the standard input of the `earlier` run. `watch` is for `Observe`."""
         machine, host, hang_after = session.machine, session.machine.host, session.options.hang_after
         folder = Path(tempfile.mkdtemp(prefix="recording-", dir=machine.scratch))
@@ -90,7 +96,7 @@ class Subject:
             ending = processes.run(
                 host.probe("record.observer", how),
                 cwd=self.cwd,
-                env={**host.environment, "JAX_TRACEBACK_FILTERING": "off"},
+                env={**host.environment, **(variables or {}), "JAX_TRACEBACK_FILTERING": "off"},
                 stdin=replayed.fileno() if earlier else _own_input(),
                 memory=host.memory,
                 watch=hangs,

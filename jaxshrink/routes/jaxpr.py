@@ -30,7 +30,7 @@ def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> 
     if session.options.private:
         start = _anonymous(bench, start)
     before = Size(guilty.equation_count, guilty.largest_array, diagnosis.evidence.tokens)
-    repro = partial(_as_repro, diagnosis, bench, {"before": before, **bench.findings(guilty)})
+    repro = partial(_as_repro, diagnosis, bench, guilty, {"before": before, **bench.findings(guilty)})
     search = partial(checkpoints.search, diagnosis, fails=bench.fails, repro=repro, size=_in_words)
 
     reducing = search(start, key=simplicity, settle=bench.settle)
@@ -64,7 +64,9 @@ def _in_words(program: Program) -> str:
     return f"{program.equation_count:,} equations"
 
 
-def _as_repro(diagnosis: Diagnosis, bench: Bench, known: Findings, program: Program) -> Repro:
+def _as_repro(
+    diagnosis: Diagnosis, bench: Bench, guilty: Program, known: Findings, program: Program
+) -> Repro:
     source, subject = bench.source(program), diagnosis.evidence.subject
     equations = [equation for equation in program.equations if equation.primitive != "jit"]
     findings = {
@@ -77,4 +79,6 @@ def _as_repro(diagnosis: Diagnosis, bench: Bench, known: Findings, program: Prog
         "private_names": private_names(program),
     }
     pins = pins_of(bench.session.machine.host.python, third_party_imports(source.text))
-    return Repro(source, diagnosis, "graph", findings, pins, (bench, program), program.has_real_values)
+    return Repro(
+        source, diagnosis, "graph", findings, pins, (bench, program), program.has_real_values, guilty=guilty
+    )

@@ -27,6 +27,7 @@ class Repro:
     jaxpr: tuple[Bench, Program] | None = None  # what it was printed from
     real_values: bool = True
     verbatim: bool = False  # the user's own text, which is not formatted
+    guilty: Program | None = None  # the recorded computation that it was reduced from
 
     @property
     def file(self) -> Source:

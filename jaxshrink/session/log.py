@@ -12,6 +12,14 @@ class Progress:
     def update(self, activity: str, size: str, checks: int) -> None:
         """The state now: the pass, what is left, and the checks so far."""
 
+    @property
+    def can_ask(self) -> bool:
+        return False
+
+    def ask(self, question: str) -> bool:
+        """Whether the user says yes."""
+        return False
+
 
 class Log:
     """With `private`, only lines that are marked as `shareable` are told."""
@@ -31,6 +39,13 @@ class Log:
         if line not in self.notes and (shareable or not self._private):
             self.notes.append(line)
             self._progress.say(line)
+
+    @property
+    def can_ask(self) -> bool:
+        return self._progress.can_ask
+
+    def ask(self, question: str) -> bool:
+        return self._progress.ask(question)
 
     def doing(self, activity: str) -> None:
         self.ledger.begin(activity)

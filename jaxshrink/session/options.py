@@ -33,6 +33,7 @@ class Options:
     target: str | None = None
     nan: bool = False
     explain: bool = True
+    newest: bool | None = None  # None: ask, if the user is there
 
     @property
     def name(self) -> str:

@@ -10,4 +10,5 @@ CRASH = Symptom(
     SourceRules(ends_the_process=True, keeps_arguments=False),
     may_be_lucky=True,
     may_be_the_installation=True,
+    may_be_the_compilers=True,
 )

@@ -86,5 +86,6 @@ HANG = Symptom(
     criterion=_in_earnest,
     steady_in=("trace", "lower", "compile", "run"),
     is_timed=True,
+    may_be_the_compilers=True,
 )
 HANG_IN_HASTE = replace(HANG, recognise=_while_running, bench=HastyBench, source=None, criterion=_in_haste)

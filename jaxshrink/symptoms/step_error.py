@@ -59,4 +59,5 @@ STEP_ERROR = Symptom(
     source=SourceRules(from_a_step=True),
     steady_in=("lower",),
     may_be_the_installation=True,
+    may_be_the_compilers=True,
 )

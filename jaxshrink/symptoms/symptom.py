@@ -47,6 +47,7 @@ class Symptom:
     may_be_lucky: bool = False  # it may show several times in a row, and be flaky all the same
     is_timed: bool = False  # so checks run one at a time, and a plain run is no second opinion
     may_be_the_installation: bool = False
+    may_be_the_compilers: bool = False  # so a pass or a flag of XLA's may be to blame
     passes_once_fixed: bool = True  # and so where --reference says that the program is right
     passing_is_telling: bool = True  # one run of a changed repro that passes shows what matters
 

@@ -112,5 +112,6 @@ WRONG_RESULT = Symptom(
     "Gives a wrong result{where}",
     WrongResultBench,
     criterion=lambda failure, *_: SameFailure(failure, match=failure.message),
+    may_be_the_compilers=True,
 )
 UNLIKE_REFERENCE = replace(WRONG_RESULT, recognise=suspect_any_computation, bench=ReferenceBench)

@@ -10,6 +10,7 @@ from typing import Any
 from packaging.version import Version
 
 from jaxshrink.environments import Header
+from jaxshrink.environments.pins import companions
 from jaxshrink.errors import UsageError
 from jaxshrink.failure import Failure, headline
 from jaxshrink.triage.attempt import SCRIPT
@@ -17,7 +18,7 @@ from jaxshrink.triage.history import Trial
 from jaxshrink.triage.job import Settings
 from jaxshrink.triage.launcher import Files, Launcher
 from jaxshrink.triage.period import build_period, newest_jax
-from jaxshrink.triage.versions import Bisected, BisectOptions, companions, try_on
+from jaxshrink.triage.versions import Bisected, BisectOptions, try_on
 
 
 @dataclass

@@ -6,25 +6,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from jaxshrink.environments import Header, borrowing, choose_interpreter, read_header
+from jaxshrink.environments.pins import companions
 from jaxshrink.errors import JaxshrinkError, UsageError
 from jaxshrink.failure import Failure, from_output
 from jaxshrink.inputs import load
 from jaxshrink.triage.bundle import with_neighbours
 from jaxshrink.triage.history import Trial, history, next_release
 from jaxshrink.triage.launcher import Files, Launcher
-from jaxshrink.triage.packages import KNOWN, imported_packages, name_of
+from jaxshrink.triage.packages import KNOWN, imported_packages
 from jaxshrink.triage.period import build_period, jax_releases
 from jaxshrink.triage.reports.claims import alike
 
 HANG = Failure("hang", None, "Timeout")
 _OUT_OF_MEMORY = Failure("out-of-memory", None, "MemoryError")
 _PAST_A_LIMIT = Failure("exit", None, "Stopped at the sandbox's limit on disk or processes")
-# These come with JAX, in the versions of each release's time.
-_PART_OF_JAX = ("jax", "jaxlib", "ml-dtypes", "numpy", "opt-einsum")
 _CANNOT_START = ("SyntaxError", "IndentationError", "ModuleNotFoundError")
 _TELL_VERSION = "from importlib.metadata import version; print('jax version:', version('jax'))"
 
@@ -138,21 +136,6 @@ def try_on(python: Path, repro: Bisected, failure: Failure, search: BisectOption
 
 def _interpreter(header: Header, release: Version) -> Path:
     return build_period(release, companions(header, release), header.python, precompile=False)
-
-
-def companions(header: Header, release: Version) -> list[str]:
-    """The header's other packages, unpinned. JAX's own plugins are released in step with jaxlib."""
-    found = []
-    for requirement in header.requirements:
-        name, parsed = name_of(requirement), Requirement(requirement)
-        extras = f"[{','.join(sorted(parsed.extras))}]" if parsed.extras else ""
-        if parsed.url or parsed.marker:
-            found += [] if name in _PART_OF_JAX else [requirement]
-        elif name.startswith(("jax-cuda", "jax-rocm")):
-            found.append(f"{name}{extras}<={release}")
-        elif extras or name not in _PART_OF_JAX:
-            found.append(name + extras)
-    return sorted(set(found))
 
 
 def _run(repro: Bisected, python: Path, search: BisectOptions) -> Failure | None:

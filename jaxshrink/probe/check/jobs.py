@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,7 @@ note_p = tracing.marking_primitive("note")
 MOST_DATA = 1 << 30
 # A loop that made-up values keep going for longer is taken to be endless.
 ITERATIONS = 1000
+TIMED_CALLS, TIMING_SECONDS = 20, 0.2
 
 
 class Job:
@@ -182,6 +184,27 @@ class Compare(Job):
         return disagreement(jaxpr, given, results, self.seconds, expected)
 
 
+class Trial(Job):
+    """How long a call takes. Given `compare` seconds, also whether its results are right, if that shows."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        def timed() -> tuple[float, Any]:
+            given = [x.copy() if isinstance(x, jax.Array) else x for x in arguments]  # it may donate them
+            given = jax.block_until_ready([jax.device_put(x) if np.ndim(x) else x for x in given])
+            started = time.perf_counter()
+            results = jax.block_until_ready(function(*given))
+            return time.perf_counter() - started, results
+
+        results, seconds, agrees = timed()[1], [timed()[0]], None
+        while len(seconds) < TIMED_CALLS and sum(seconds) < TIMING_SECONDS:
+            seconds.append(timed()[0])
+        if limit := self.options["compare"]:
+            with contextlib.suppress(Exception):  # one operation alone may fail as the whole did
+                leaves = jax.tree_util.tree_leaves(results)
+                agrees = disagreement(*trace(function, arguments), leaves, limit) is None
+        return {"seconds": min(seconds), "agrees": agrees}
+
+
 class StableHlo(Job):
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
         return function.lower(*arguments).as_text()
@@ -210,7 +233,7 @@ class Memory(Job):
 
 
 JOBS: dict[str, type[Job]] = {
-    job.__name__.lower(): job for job in (Types, Record, Ends, Count, Results, Compare, Memory, StableHlo)
+    job.__name__.lower(): job for job in (Types, Record, Ends, Count, Results, Compare, Memory, Trial, StableHlo)
 }
 JOBS.update(
     stuck=StuckLoop, nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap

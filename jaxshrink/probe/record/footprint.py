@@ -16,11 +16,11 @@ MOST_FILES = 10_000
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 
 
-def watch(journal: Journal) -> None:
+def watch(journal: Journal, read_only: bool) -> None:
     seen: set[FileUsed] = set()
 
     def used(path: Any, reads: bool, changes: bool) -> None:
-        if isinstance(path, int) or len(seen) >= MOST_FILES:
+        if isinstance(path, int) or (len(seen) >= MOST_FILES and not (changes and read_only)):
             return
         path = os.path.abspath(os.fsdecode(path))
         if owner(path) != "user" or path.startswith((*_SYSTEM, journal.folder)) or "__pycache__" in path:
@@ -29,6 +29,8 @@ def watch(journal: Journal) -> None:
         if event not in seen:
             seen.add(event)
             journal.write(event)
+        if changes and read_only:
+            os._exit(0)
 
     def opened(path: Any, mode: Any, flags: int) -> None:
         used(path, not flags & (os.O_WRONLY | os.O_TRUNC), bool(flags & (os.O_WRONLY | os.O_RDWR)))

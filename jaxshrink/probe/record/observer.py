@@ -74,7 +74,7 @@ def main(how: Observe) -> None:
     print_exception, threading.excepthook = threading.excepthook, thread_failed
     sys.argv = [how.script, *how.args]
     sys.path.insert(0, how.home)
-    footprint.watch(journal)
+    footprint.watch(journal, how.read_only)
     if how.module and how.script == "pytest":
         sys.argv += pytest_plugin.enable(journal.write)
     try:

@@ -20,6 +20,7 @@ def install(description: str) -> None:
 
     class WatchedDevice(base):  # type: ignore[misc, valid-type]
         def skipped(self, limit: str) -> None:
+            super().skipped(limit)
             with open(skipped_file, "a", encoding="utf-8") as file:
                 print(limit, file=file)
 

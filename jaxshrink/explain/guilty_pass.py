@@ -1,0 +1,85 @@
+"""The pass of XLA's without which the repro passes, and the switch with which it does."""
+
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from jaxshrink.explain.dump import Dump, Pass, dump_flags, read_dump
+from jaxshrink.explain.settings import check, has_passed, jax_switches, under, without_pass, xla_switches
+from jaxshrink.report import Findings, scrubbed
+from jaxshrink.run import Repro
+from jaxshrink.session import Session
+
+MOST_PASSES = 16
+SEARCH_SECONDS = 30  # among the passes, so that the switches get their turn
+MOST_WHEN_TIMED = 2  # each setting that does not help is a wait for --hang-after
+_BLAMED_BY_THE_VERIFIER = re.compile(r"^Failed after (\S+)", re.MULTILINE)
+
+
+def guilty_pass(session: Session, repro: Repro) -> Findings:
+    """Passes are turned off one at a time. Without half of them at once, XLA mostly fails in a new way."""
+    symptom, failure = repro.diagnosis.symptom, repro.diagnosis.failure
+    if not symptom.passing_is_telling or repro.route == "installation":
+        return {}
+    findings: Findings = {}
+    switches = jax_switches(repro.source)
+    if symptom.may_be_the_compilers and failure.phase != "lower" and (dump := _dump(session, repro)):
+        failing = _failing_pass(dump, failure.message) if failure.phase == "compile" else None
+        suspects = {without_pass(name): suspect for name, suspect in _suspects(dump, failing).items()}
+        guilty = suspects.get(_first_cure(session, repro, list(suspects)[:MOST_PASSES]) or "")
+        shown = guilty or failing
+        findings = {
+            "guilty_pass": guilty and guilty.name,
+            "failing_pass": failing and failing.name,
+            "hlo": shown and scrubbed(shown.hlo),
+        }
+        target, platform = session.machine.target, repro.diagnosis.recording.platform or ""
+        platform = target.platform if target else platform.replace("gpu", "cuda")
+        switches += xla_switches(platform, has_the_device=not target)
+    return {**findings, "guilty_flag": _first_cure(session, repro, switches)}
+
+
+def _dump(session: Session, repro: Repro) -> Dump | None:
+    """None also if the failure does not show while XLA dumps: then any flag might seem to cure it."""
+    folder, oracle = session.machine.scratch / "dump", repro.diagnosis.oracle
+    for flags in dump_flags(folder):
+        for _ in range(oracle.runs_to_be_sure):
+            shutil.rmtree(folder, ignore_errors=True)
+            outcome = check(session, under(flags, repro.source), oracle.seconds)
+            if outcome.failure and oracle.criterion.is_target(outcome.failure):
+                return read_dump(folder)
+            if outcome.failure:
+                break
+    return None
+
+
+def _failing_pass(dump: Dump, message: str) -> Pass | None:
+    """The verifier looks at a module after it is dumped, so then the next pass has not begun."""
+    if blamed := _BLAMED_BY_THE_VERIFIER.search(message):
+        return next((run for run in reversed(dump.changing) if run.name == blamed[1]), None)
+    return dump.unfinished
+
+
+def _suspects(dump: Dump, failing: Pass | None) -> dict[str, Pass]:
+    """The latest first, since an early pass often only prepares what a later one gets wrong."""
+    first_runs = {run.name: run for run in reversed(dump.changing)}
+    if failing is None:
+        return first_runs
+    first_runs.pop(failing.name, None)
+    return {failing.name: failing, **first_runs}
+
+
+def _first_cure(session: Session, repro: Repro, settings: list[str]) -> str | None:
+    oracle, is_timed = repro.diagnosis.oracle, repro.diagnosis.symptom.is_timed
+
+    def cures(setting: str) -> bool:
+        source = under(setting, repro.source)
+        return all(has_passed(check(session, source, oracle.seconds)) for _ in range(oracle.runs_to_be_sure))
+
+    jobs, settings = (1, settings[:MOST_WHEN_TIMED]) if is_timed else (session.machine.jobs, settings)
+    with session.clock.budget(SEARCH_SECONDS), ThreadPoolExecutor(jobs) as pool:
+        for start in range(0, len(settings), jobs):
+            batch = settings[start : start + jobs]
+            if found := [setting for setting, cured in zip(batch, pool.map(cures, batch)) if cured]:
+                return found[0]
+    return None
