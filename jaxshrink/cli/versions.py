@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ Examples:
   jaxshrink versions jaxshrink-out/repro.py
   jaxshrink versions no_header.py --fails-on 0.4.33
   jaxshrink versions repro.py --from 0.6.0 --all --json
+  jaxshrink versions repro.py --target h100
 """
 SECONDS = click.FloatRange(0, min_open=True)
 
@@ -41,17 +43,30 @@ def _pattern(context: click.Context, option: click.Parameter, value: str | None)
 @click.option(
     "--attempts", type=click.IntRange(1), default=1, metavar="N", help="Runs before a release passes."
 )
+@click.option(
+    "--target", metavar="NAME|PATH", help="Compile for an absent accelerator: h100, a100, rtx4090, tpu."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-def versions(repro: Path, python: str | None, fails_on: Version | None, as_json: bool, **search: Any) -> None:
+def versions(
+    repro: Path,
+    python: str | None,
+    fails_on: Version | None,
+    target: str | None,
+    as_json: bool,
+    **search: Any,
+) -> None:
     """Find the JAX releases that broke and fixed REPRO."""
     from jaxshrink.cli.tables import print_table, printable
     from jaxshrink.triage.history import Trial
+    from jaxshrink.triage.launcher import Launcher
     from jaxshrink.triage.versions import BisectOptions, bisect_file
+    from jaxshrink.triage.without_device import launcher_for
 
     def progress(release: Version, trial: Trial) -> None:
         click.echo(f"jax {release}: {trial.verdict}", err=True)
 
-    history = bisect_file(repro, python, fails_on, BisectOptions(**search), progress)
+    launcher = launcher_for(target, Launcher(), partial(click.echo, err=True)) if target else Launcher()
+    history = bisect_file(repro, python, fails_on, BisectOptions(**search), progress, launcher)
     if as_json:
         click.echo(json.dumps(history, indent=2))
         return

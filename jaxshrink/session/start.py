@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,15 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from packaging.version import Version
 
-from jaxshrink.environments import Header, build, choose_interpreter, has_all, installed, read_header
-from jaxshrink.environments.packages import python_version, with_the_same_device
+from jaxshrink.environments import Header, choose_interpreter, has_all, read_header
+from jaxshrink.environments.packages import with_the_same_device
 from jaxshrink.errors import UsageError
 from jaxshrink.inputs import Script
 from jaxshrink.machines import (
-    DOWNLOAD_MEGABYTES,
-    OLDEST_TARGET_JAX,
     CommandMachine,
     DeviceMachine,
     Host,
@@ -33,6 +29,7 @@ from jaxshrink.machines import (
 from jaxshrink.probe.protocol import LOG_VARIABLE
 from jaxshrink.processes import scratch_folder
 from jaxshrink.session.clock import Clock
+from jaxshrink.session.compiler import compiler_path
 from jaxshrink.session.log import Log
 from jaxshrink.session.options import Options
 from jaxshrink.session.session import Session
@@ -88,23 +85,9 @@ def _target(options: Options) -> Target | None:
 
 
 def _with_compiler(target: Target, host: Host, log: Log) -> Host:
-    """If the interpreter lacks the target's compiler, a cached environment with only that joins its path."""
-    versions = {name: version for name, (version, _) in installed(host.python).items()}
-    jaxlib = versions.get("jaxlib")
-    if jaxlib is None or Version(jaxlib) < Version(OLDEST_TARGET_JAX):
-        has = f"jaxlib {jaxlib}" if jaxlib else "no jaxlib"
-        raise UsageError(f"{host.python} has {has}. --target needs {OLDEST_TARGET_JAX} or later.")
-    requirements = target.requirements(jaxlib)
-    if not requirements or any(re.fullmatch(r"jax-cuda\d+-plugin", name) for name in versions):
-        return host
-    if sys.platform != "linux":
-        raise UsageError(f"--target {target.name} needs JAX's CUDA plugin, which exists only for Linux.")
-    size = f"Downloading JAX's CUDA plugin and ptxas (about {DOWNLOAD_MEGABYTES} MB) into jaxshrink's cache."
-    header = Header(f"=={python_version(host.python)}.*", requirements)
-    python = build(header, wheels_only=True, on_build=partial(log.say, size, shareable=True))
-    (packages,) = python.parents[1].glob("lib/python*/site-packages")
-    path = os.pathsep.join(filter(None, [host.environment.get("PYTHONPATH"), str(packages)]))
-    return replace(host, environment={**host.environment, "PYTHONPATH": path})
+    folders = compiler_path(target, host.python, partial(log.say, shareable=True))
+    path = os.pathsep.join(filter(None, [host.environment.get("PYTHONPATH"), *folders]))
+    return replace(host, environment={**host.environment, "PYTHONPATH": path}) if folders else host
 
 
 def _python(options: Options, script: Script | None, log: Log) -> Path:

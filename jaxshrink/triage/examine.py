@@ -1,11 +1,15 @@
 """One item, from its text to its status. This is what runs in a thread or on a Dask worker."""
 
 import traceback
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from packaging.version import Version
+
 from jaxshrink.environments import Header, borrowing, build, choose_interpreter, read_header
 from jaxshrink.errors import JaxshrinkError, UsageError
+from jaxshrink.machines import OLDEST_TARGET_JAX
 from jaxshrink.triage import sandbox
 from jaxshrink.triage.items import Item
 from jaxshrink.triage.job import Finding, Settings
@@ -20,6 +24,7 @@ from jaxshrink.triage.reply import write_reply
 from jaxshrink.triage.reported_environment import environment, jax_choices, pinned_versions
 from jaxshrink.triage.reports import Claims, Report, ReportedCode
 from jaxshrink.triage.versions import Bisected, BisectOptions, bisect
+from jaxshrink.triage.without_device import launcher_for, reported_target
 
 
 def examine(item: Item, settings: Settings, jobs: int) -> Finding:
@@ -38,6 +43,8 @@ def examine(item: Item, settings: Settings, jobs: int) -> Finding:
     try:
         with borrowing():
             if item.earlier:
+                if target := item.earlier.facts.get("target"):
+                    launcher = launcher_for(target, launcher)
                 return item.earlier if _refusal(launcher) else recheck(item.earlier, launcher, settings)
             if item.report:
                 return _report(item.report, launcher, settings, jobs)
@@ -63,6 +70,8 @@ def _report(report: Report, launcher: Launcher, settings: Settings, jobs: int) -
     if programs:
         reducer = ReportReducer(report.title, launcher, settings, jobs)
         finding = _refusal(launcher) or _reported_code(programs, claims, reducer)
+        if finding.status == "needs-hardware" and (target := reported_target(report, claims)):
+            finding = _without_the_device(finding, target, programs, claims, reducer)
     else:
         finding = Finding("needs-repro", "The report has no code to run.", "repro")
     reported = {"error": claims.summary, "versions": claims.versions, "platform": claims.platform}
@@ -85,6 +94,24 @@ def _reported_code(programs: list[ReportedCode], claims: Claims, reducer: Report
         return recovery.why_not(programs[0])
     options = ("--hang-after", f"{attempt.ending.seconds:.3g}") if attempt.ending.limit else ()
     _add_history(finding, launcher, attempt.built.python, attempt.built.header, options, settings)
+    return finding
+
+
+def _without_the_device(
+    on_cpu: Finding, target: str, programs: list[ReportedCode], claims: Claims, reducer: ReportReducer
+) -> Finding:
+    """The compiler of the reported accelerator may show what the CPU did not."""
+    if Version(on_cpu.facts.get("jax") or "0") < Version(OLDEST_TARGET_JAX):
+        return on_cpu
+    launcher = launcher_for(target, reducer.launcher)
+    finding = _reported_code(programs, claims, replace(reducer, launcher=launcher))
+    if not finding.final:  # the compiler could not be fetched
+        return replace(on_cpu, notes=[*on_cpu.notes, finding.reason], final=False)
+    if finding.status != "reduced":
+        on_cpu.notes.append(f"Nor does it fail as reported with --target {target}, which has no device.")
+        return on_cpu
+    finding.facts["target"] = target
+    finding.notes.append(f"No hardware was used: it was compiled with --target {target}.")
     return finding
 
 

@@ -9,13 +9,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from jaxshrink.machines import LAUNCHER
 from jaxshrink.processes import run, scratch_folder
+from jaxshrink.report.result import HLO_FILE
 from jaxshrink.triage import sandbox
 from jaxshrink.triage.limits import SandboxWatch
 
 Files = dict[str, bytes]  # by relative path
 
 MOST_BROUGHT_BACK = 100_000_000
+_OUTPUTS = ("repro.py", "report.md", "result.json", LAUNCHER, HLO_FILE)
 _RUN_MODULE = (
     "import runpy, sys; sys.path[:] = [*filter(None, sys.path), sys.argv.pop(1)];"
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
@@ -102,7 +105,7 @@ def _plain_files(folder: Path) -> Files:
     files: Files = {}
     room = MOST_BROUGHT_BACK
     for path in sorted(folder.iterdir()):
-        if path.name in ("repro.py", "report.md", "result.json") or path.suffix in (".npy", ".npz"):
+        if path.name in _OUTPUTS or path.suffix in (".npy", ".npz"):
             try:
                 with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                     about = os.fstat(file.fileno())

@@ -3,6 +3,7 @@
 import re
 
 from jaxshrink.failure import Failure
+from jaxshrink.machines import NEEDS_THE_DEVICE
 from jaxshrink.triage.attempt import Attempt
 from jaxshrink.triage.job import Finding
 from jaxshrink.triage.reports import Claims
@@ -21,6 +22,8 @@ _CHOOSES_CPU = re.compile(r"(?i)jax_platform(?:s|_name)['\"]\]?\s*[,=]\s*['\"]cp
 
 def lacks_hardware(failure: Failure, claims: Claims) -> bool:
     """Whether it fails only for want of the reporter's devices, unless that is the very complaint."""
+    if failure.error == NEEDS_THE_DEVICE:
+        return True
     reported = any(MISSING_HARDWARE.search(error.message) for error in claims.errors)
     return bool(MISSING_HARDWARE.search(failure.message)) and not (reported and claims.platform == "cpu")
 

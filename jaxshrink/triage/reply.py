@@ -57,6 +57,8 @@ def reproduced_reply(finding: Finding) -> str:
 def _reproduced(finding: Finding) -> Iterator[str]:
     yield f"Thanks for the report. An automatic run reproduced it with jax {finding.facts['jax']}:"
     yield fenced(finding.reason, "text")
+    if target := finding.facts.get("target"):
+        yield f"No hardware was used: the code was only compiled, with `jaxshrink --target {target}`."
     newest = finding.facts.get("newest", {})
     if newest.get("verdict") == "passes":
         yield (

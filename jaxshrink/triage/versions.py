@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from jaxshrink.environments.pins import companions
 from jaxshrink.errors import JaxshrinkError, UsageError
 from jaxshrink.failure import Failure, from_output
 from jaxshrink.inputs import load
+from jaxshrink.machines import NEEDS_THE_DEVICE, OLDEST_TARGET_JAX, without_device_packages
 from jaxshrink.triage.bundle import with_neighbours
 from jaxshrink.triage.history import Trial, history, next_release
 from jaxshrink.triage.launcher import Files, Launcher
 from jaxshrink.triage.packages import KNOWN, imported_packages
 from jaxshrink.triage.period import build_period, jax_releases
 from jaxshrink.triage.reports.claims import alike
+from jaxshrink.triage.without_device import TargetLauncher
 
 HANG = Failure("hang", None, "Timeout")
 _OUT_OF_MEMORY = Failure("out-of-memory", None, "MemoryError")
@@ -57,6 +59,7 @@ def bisect_file(
     fails_on: Version | None,
     search: BisectOptions,
     on_trial: Callable[[Version, Trial], None],
+    launcher: Launcher,
 ) -> dict[str, Any]:
     """Start from the release `fails_on`, else where `jaxshrink` would run the file."""
     if python and fails_on:
@@ -66,8 +69,11 @@ def bisect_file(
     script = load(path)
     header = read_header(script.text)
     needs = header or Header(None, (*script.requirements, *sorted(imported_packages(script.text) & KNOWN)))
+    if isinstance(launcher, TargetLauncher):
+        needs = replace(needs, requirements=without_device_packages(needs.requirements))
+        header = header and needs
     files = with_neighbours(path, script.text)
-    repro = Bisected(next(iter(files)), files, needs, Launcher())
+    repro = Bisected(next(iter(files)), files, needs, launcher)
     start = _interpreter(needs, fails_on) if fails_on else choose_interpreter(python, header).path
     return bisect(repro, start, search, on_trial)
 
@@ -91,6 +97,10 @@ def bisect(
         raise UsageError(f"{repro.script} ran out of time. If that is the failure, pass --hang-after.")
     if failure.error in _CANNOT_START:
         raise UsageError(f"{repro.script} cannot start: {failure.summary}")
+    if failure.error == NEEDS_THE_DEVICE:
+        raise UsageError(f"{repro.script} cannot go on without the device: {failure.message}")
+    if isinstance(repro.launcher, TargetLauncher):
+        search = replace(search, first=max(filter(None, [search.first, Version(OLDEST_TARGET_JAX)])))
     releases = jax_releases(search.first, search.last)
     if (search.first or own) <= own <= (search.last or own):
         releases = sorted({*releases, own})
@@ -126,7 +136,10 @@ def _try(repro: Bisected, release: Version, failure: Failure, search: BisectOpti
 
 
 def try_on(python: Path, repro: Bisected, failure: Failure, search: BisectOptions) -> Trial:
-    seen = _run(repro, python, search)
+    try:
+        seen = _run(repro, python, search)
+    except UsageError as error:  # such as a target's compiler that this release does not have
+        return Trial("skipped", f"cannot be run: {str(error).splitlines()[-1]}", "not installed")
     if seen is None:
         return Trial("passes")
     if failure.same_as(seen, search.match) or (search.reworded and alike(failure, seen)):

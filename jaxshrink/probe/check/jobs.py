@@ -233,7 +233,8 @@ class Memory(Job):
 
 
 JOBS: dict[str, type[Job]] = {
-    job.__name__.lower(): job for job in (Types, Record, Ends, Count, Results, Compare, Memory, Trial, StableHlo)
+    job.__name__.lower(): job
+    for job in (Types, Record, Ends, Count, Results, Compare, Memory, Trial, StableHlo)
 }
 JOBS.update(
     stuck=StuckLoop, nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap

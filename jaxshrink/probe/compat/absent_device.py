@@ -40,6 +40,7 @@ class AbsentDevice:
 
     def __init__(self, platform: str, limits: str, config: str = "") -> None:
         self.platform, self.limits, self.config = platform, re.compile(limits), config
+        self.unchecked: list[str] = []  # the limits that were met
         self._gpus: dict[int, tuple[Any, ...]] = {}
 
     def install(self) -> None:
@@ -51,6 +52,7 @@ class AbsentDevice:
         _after_import("jax._src.pallas.pallas_call", _interpret_kernels_on_cpu)
 
     def skipped(self, limit: str) -> None:
+        self.unchecked.append(limit)
         print(f"Without a device, a computation was not checked: {limit}", file=sys.stderr)
 
     def on_cpu(self, step: Callable[[], Any]) -> Any:
@@ -241,3 +243,5 @@ def run_script(device: AbsentDevice, script: str, *arguments: str) -> None:
         if device.limits.search(str(error)):
             raise NeedsTheDevice(str(error)) from None
         raise
+    if device.unchecked:
+        raise NeedsTheDevice(f"a computation was not checked ({device.unchecked[0]})")
