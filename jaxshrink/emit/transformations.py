@@ -62,7 +62,8 @@ def _(at: Site, *operands: Expr, check: str = "", which: int = 0, of_total: bool
     (block,) = at.equation.blocks
     function = _total(at) if of_total else at.callee("model", block, pack(_inexact(block.outputs)))
     if check == "nan":
-        has_nan = call("np.isnan", call("jax.grad", function, *([which] if which else []))(*operands))
+        isnan = "jnp.isnan" if at.wants(Style.JNP) else "np.isnan"
+        has_nan = call(isnan, call("jax.grad", function, *([which] if which else []))(*operands))
         has_nan = has_nan.dot("any")() if block.inputs[which].type.size > 1 else has_nan
         return Expr(f"assert not {has_nan.text}", imports=has_nan.imports)
     if check == "modes":

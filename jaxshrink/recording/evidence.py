@@ -72,7 +72,10 @@ class Evidence:
 
     def again(self, why: str, **watch: Any) -> Recording:
         self.session.log.say(f"Running the program again, {why}.", shareable=True)
-        return self._record(**watch)
+        activity = self.session.log.ledger.current
+        recording = self._record(**watch)
+        self.session.log.doing(activity)
+        return recording
 
     def passed(self, tried: str = "") -> str:
         """Says that the program did not fail."""

@@ -44,5 +44,23 @@ def _places(places: list[Place]) -> list[str]:
     lines = []
     for where, group in list(by_line.items())[:MOST_PLACES]:
         lines.append(f"{where}: {group[0].text[:LONGEST_TEXT]}" if group[0].text else where)
-        lines += [f"    {made}" for made in dict.fromkeys(place.making for place in group) if made]
+        lines += [f"    {making}" for making in makings(group)]
     return lines
+
+
+def makings(places: list[Place]) -> list[str]:
+    """How the operations were made, without anything of the user's. Those that were made alike are joined."""
+    alike: dict[tuple[str | None, str | None, bool], dict[str, None]] = {}
+    for place in places:
+        alike.setdefault((place.function, place.library, place.backward), {})[place.operation] = None
+    lines = []
+    for (function, library, backward), operations in alike.items():
+        parts = [", ".join(operations)]
+        if function and function not in operations:
+            parts.append(f"from {function}")
+        if library:
+            parts.append(f"via {library}")
+        if backward:
+            parts.append("in the backward pass")
+        lines.append(" ".join(filter(None, parts)))
+    return list(filter(None, lines))

@@ -22,9 +22,11 @@ def report_markdown(result: Result, error: str, launcher: str = "") -> str:
     parts += [_fenced(result.repro, "python") if len(result.repro) <= LONGEST_REPRO else ""]
     parts += [_about_the_repro(result), *(_without_hardware(result, launcher) if result.target else [])]
     parts += _section("Controls", _controls(result))
-    made = [place.making for place in result.origins if place.function or place.library or place.backward]
+    made = ending.makings([p for p in result.origins if p.function or p.library or p.backward])
     parts += _section("Where the operations came from", [f"`{making}`" for making in made])
-    parts += _section("All that this backend refuses", [f"`{place.making}`" for place in result.unsupported])
+    parts += _section(
+        "All that this backend refuses", [f"`{one}`" for one in ending.makings(result.unsupported)]
+    )
     chains = [" <- ".join(f"`{place.operation}`" for place in chain) for chain in result.nan_chain]
     parts += _section("What made the operands", [f"operand {i}: {c}" for i, c in enumerate(chains) if c])
     parts += _section("Why", causes.guilty_pass_sentences(result))

@@ -53,18 +53,6 @@ class Place:
         """The end of a sentence."""
         return f" on line {self.line} of {Path(self.file).name}" if self.file else ""
 
-    @property
-    def making(self) -> str:
-        """How it was made, without anything of the user's."""
-        parts = [self.operation]
-        if self.function and self.function != self.operation:
-            parts.append(f"from {self.function}")
-        if self.library:
-            parts.append(f"via {self.library}")
-        if self.backward:
-            parts.append("in the backward pass")
-        return " ".join(filter(None, parts))
-
 
 @dataclass(frozen=True)
 class Workaround:

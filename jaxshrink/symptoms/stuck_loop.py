@@ -11,7 +11,7 @@ from jaxshrink.bench.places import place_of
 from jaxshrink.emit import LastLine, Unprintable
 from jaxshrink.errors import Declined
 from jaxshrink.graph.loops import surely_ends
-from jaxshrink.program import Block, Data, Equation, Program, Type, Value
+from jaxshrink.program import Atom, Block, Data, Equation, Program, Type, Value, Var
 from jaxshrink.program.decode import decode_value
 from jaxshrink.program.edits import repair
 from jaxshrink.report import Findings
@@ -42,7 +42,8 @@ class LoopBench(StepBench):
             repair(program, Block((), (equation,), equation.results), sweep=True)
             for equation in [*_public_calls_around(guilty, loop), loop]
         )
-        if start := self.first_failing(replace(one, recorded={}) for one in alone):
+        typed = (self.settle(replace(one, recorded={}, stale=True)) for one in alone)
+        if start := self.first_failing(filter(None, typed)):
             return Start(guilty, start)
         raise Declined("its loop ends when it runs on its own")
 
@@ -73,12 +74,29 @@ class LoopBench(StepBench):
 def _public_calls_around(program: Program, loop: Equation) -> Iterator[Equation]:
     """A loop inside one of JAX's functions is JAX's to mend, so the repro must call that function."""
     function = loop.origin.function
-    for call in reversed(program.walk("jit")):
-        inside = call.blocks[0].walk()
-        is_that_function = not call.origin.function and {e.origin.function for e in inside} == {function}
-        if function and loop in inside and is_that_function:
-            params = {"path": ":".join(function.rsplit(".", 1)), "arguments": (("",),) * len(call.operands)}
-            yield replace(call, primitive="public_call", params=params, blocks=(), origin=loop.origin)
+    if function is None or function.startswith("jax.lax."):
+        return
+    # The call's equations end in the outermost one that holds the loop, and holds nothing of another's.
+    holders = (e for e in reversed(program.equations) if loop in Block((), (e,), ()).walk())
+    last = next((e for e in holders if _functions_in(e) == {function}), loop)
+    makers = {var.id: equation for equation in program.equations for var in equation.results}
+
+    def given_to(equation: Equation) -> Iterator[Atom]:
+        for atom in equation.operands:
+            maker = makers.get(atom.id) if isinstance(atom, Var) else None
+            yield from given_to(maker) if maker and maker.origin == loop.origin else [atom]
+
+    given = tuple(dict.fromkeys(given_to(last)))
+    # A constant may be the caller's, or the function's own.
+    for operands in dict.fromkeys([tuple(atom for atom in given if isinstance(atom, Var)), given]):
+        params = {"path": ":".join(function.rsplit(".", 1)), "arguments": (("",),) * len(operands)}
+        yield Equation(last.id, "public_call", operands, last.results[:1], params, origin=loop.origin)
+
+
+def _functions_in(equation: Equation) -> set[str | None]:
+    """A call of a function that is itself jitted has no frame of that function's."""
+    inside = Block((), (equation,), ()).walk()
+    return {e.origin.function for e in inside if e is not equation or e.primitive != "jit"}
 
 
 def _in_short(value: Value, type: Type) -> str:

@@ -37,29 +37,41 @@ class LoopFollower(Evaluator):
 
     def _while(self, equation: Any, operands: list[Any]) -> list[Any]:
         params = equation.params
-        first = params["cond_nconsts"]
-        second = first + params["body_nconsts"]
+        count = params["cond_nconsts"] + params["body_nconsts"]
         is_outer = any(compat.holds(inner, "while") for inner in compat.opened(params["body_jaxpr"])[0].eqns)
-        test, body = (self._function(params[name], is_outer) for name in ("cond_jaxpr", "body_jaxpr"))
-        carry, seen = operands[second:], set()
+        if is_outer:
+            one_round = functools.partial(self._round, params)
+        else:
+            compiled = jax.jit(functools.partial(_compiled_round, params))
+            one_round = self._compiled.setdefault(id(equation), compiled)
+        carry, seen = operands[count:], set()
         for rounds in range(ROUNDS_WITH_INNER_LOOPS if is_outer else ROUNDS):
             self._watch_the_clock()
-            going = np.asarray(test(operands[:first] + carry)[0])
-            if not going.any():
+            is_going, after = one_round(operands[:count], carry)
+            if not is_going:
                 return carry
             if (state := hash(tuple(compat.to_host(value).tobytes() for value in carry))) in seen:
                 raise Stuck(equation, carry, rounds, repeats=True)
             seen.add(state)
-            after = body(operands[first:second] + carry)
-            carry = list(after) if going.all() else [_where_going(going, *pair) for pair in zip(after, carry)]
+            carry = after
         raise Stuck(equation, carry, rounds + 1, repeats=False)
 
-    def _function(self, jaxpr: Any, is_outer: bool) -> Any:
-        if is_outer:
-            return functools.partial(self.evaluate, jaxpr)
-        return self._compiled.setdefault(id(jaxpr), jax.jit(functools.partial(evaluated, jaxpr)))
+    def _round(self, params: dict[str, Any], constants: list[Any], carry: list[Any]) -> tuple[Any, list[Any]]:
+        going = self.evaluate(params["cond_jaxpr"], constants[: params["cond_nconsts"]] + carry)[0]
+        if not np.any(going):
+            return False, carry
+        after = self.evaluate(params["body_jaxpr"], constants[params["cond_nconsts"] :] + carry)
+        return True, [_where_going(going, *pair) for pair in zip(after, carry)]
+
+
+def _compiled_round(params: dict[str, Any], constants: list[Any], carry: list[Any]) -> tuple[Any, list[Any]]:
+    going = evaluated(params["cond_jaxpr"], constants[: params["cond_nconsts"]] + carry)[0]
+    after = evaluated(params["body_jaxpr"], constants[params["cond_nconsts"] :] + carry)
+    return jax.numpy.any(going), [_where_going(going, *pair) for pair in zip(after, carry)]
 
 
 def _where_going(going: Any, new: Any, old: Any) -> Any:
     """The members of a batched loop end at different times."""
+    if not np.ndim(going):
+        return new
     return jax.numpy.where(going.reshape(going.shape + (1,) * (new.ndim - going.ndim)), new, old)
