@@ -5,29 +5,32 @@ from collections.abc import Iterator
 
 from jaxshrink.errors import JaxshrinkError, Stop
 from jaxshrink.explain import explain
-from jaxshrink.recording import DidNotFail, Evidence, Subject, read_script
+from jaxshrink.recording import DidNotFail, Given, opened
 from jaxshrink.report import OutputFolder, Result
 from jaxshrink.routes import reduce
 from jaxshrink.run import Checkpoints, Outputs
 from jaxshrink.run.resume import starting_point
 from jaxshrink.session import Clock, Log, Options, Progress
-from jaxshrink.session.start import started
 from jaxshrink.symptoms import diagnose
 
 
 def shrink(options: Options, progress: Progress) -> Result:
-    clock, script = Clock(options.max_time), read_script(options)
+    with explaining_system_errors(), opened(options) as given:
+        return shrink_given(given, progress)
+
+
+def shrink_given(given: Given, progress: Progress) -> Result:
+    options, clock = given.options, Clock(given.options.max_time)
     with (
-        _explaining_system_errors(),
         clock.catching_signals(),
         OutputFolder(options.out, options.resume) as folder,
-        started(options, script, clock, Log(progress, options.private)) as session,
+        given.started(clock, Log(progress, options.private)) as session,
     ):
-        subject, known = starting_point(session, Subject.of(session, script), folder)
+        subject, known = starting_point(session, given.subject(session), folder)
         outputs = Outputs(session, folder, known)
         checkpoints = Checkpoints(session, outputs.confirmed)
         try:
-            evidence = Evidence(session, subject)
+            evidence = given.evidence(session, subject)
             reduce(session, diagnose(evidence), checkpoints, outputs)
             if checkpoints.confirmed and options.explain:
                 for findings in explain(session, checkpoints.confirmed.repro):
@@ -40,7 +43,7 @@ def shrink(options: Options, progress: Progress) -> Result:
 
 
 @contextlib.contextmanager
-def _explaining_system_errors() -> Iterator[None]:
+def explaining_system_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -83,6 +83,17 @@ class Project:
     def shrink(self, *options, **how):
         return self.finish(self.start(*options, **how))
 
+    def start_recording(self, *options, script="failing.py"):
+        command = [sys.executable, "-m", "jaxshrink", "record", script, "--out", "recording"]
+        command += ["--python", sys.executable, *options]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+        return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=self.env, text=True, **pipes)
+
+    def record(self, *options, **how):
+        process = self.start_recording(*options, **how)
+        output = process.communicate(timeout=600)
+        return Ran(process.wait(), *output, self.folder / "recording")
+
     def run_repro(self, python=sys.executable, **variables):
         env = {name: value for name, value in {**self.env, **variables}.items() if value is not None}
         return subprocess.run([python, "repro.py"], cwd=self.out, env=env, capture_output=True, text=True)

@@ -8,11 +8,17 @@ import click
 
 from jaxshrink.cli.batch import batch
 from jaxshrink.cli.cache import cache
+from jaxshrink.cli.record import record
 from jaxshrink.cli.shrink import shrink
 from jaxshrink.cli.versions import versions
 from jaxshrink.errors import JaxshrinkError, UsageError
 
-SUBCOMMANDS: dict[str, click.Command] = {"batch": batch, "cache": cache, "versions": versions}
+SUBCOMMANDS: dict[str, click.Command] = {
+    "batch": batch,
+    "cache": cache,
+    "record": record,
+    "versions": versions,
+}
 
 
 def main(prog_name: str = "jaxshrink", args: list[str] | None = None) -> Any:

@@ -17,6 +17,7 @@ Examples:
 
 \b
 Other commands:
+  jaxshrink record SCRIPT --out DIR run it once; `jaxshrink DIR` reduces that anywhere
   jaxshrink versions repro.py       which releases of JAX it fails on
   jaxshrink batch PATH... --out DIR many scripts or bug reports at once
 
@@ -76,7 +77,8 @@ not fail, 4 no repro could be confirmed, 130 interrupted.
 def shrink(stats: bool, **options: Any) -> None:
     """Turn a failing JAX program into a few lines that fail the same way.
 
-    SCRIPT is a Python file, a notebook or a pasted transcript. The repro goes to standard output.
+    SCRIPT is a Python file, a notebook, a pasted transcript, or a recording as a folder or a zip.
+    The repro goes to standard output.
     """
     from jaxshrink import pipeline
     from jaxshrink.cli.display import live_progress, print_result

@@ -81,6 +81,8 @@ def _run_the_program(session: Session, repro: Repro, env: dict[str, str]) -> Rec
     """None if it is not run to its end. It now gets past the failure, so it is stopped before it writes."""
     evidence, step = repro.diagnosis.evidence, repro.diagnosis.recording.step
     first = evidence.recording
+    if not (evidence.can_run_again and first.seen_to_end):  # a child's recording has only its own files
+        return None
     if first.ending.seconds > SHORT_PROGRAM_SECONDS or _changes_files(first) or not evidence.failure:
         return None
     watch: dict[str, Any] = {"read_only": True, "variables": env}

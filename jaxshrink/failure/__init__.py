@@ -2,7 +2,7 @@
 
 from jaxshrink.failure.fingerprint import fingerprint, headline
 from jaxshrink.failure.output import crashed, exceptions_in, from_output
-from jaxshrink.failure.record import BACKEND_ERRORS, Failure, Kind, Phase, raised
+from jaxshrink.failure.record import BACKEND_ERRORS, Failure, Kind, Phase, digest_of, raised
 
 __all__ = [
     "BACKEND_ERRORS",
@@ -10,6 +10,7 @@ __all__ = [
     "Kind",
     "Phase",
     "crashed",
+    "digest_of",
     "exceptions_in",
     "fingerprint",
     "from_output",

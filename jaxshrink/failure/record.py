@@ -1,5 +1,6 @@
 """A failure's identity, as a small record."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,6 +32,7 @@ class Failure:
     message: str = ""
     origin: str = ""  # "module:function" that raised; a bare AssertionError has nothing else
     rule: str = ""  # of a transformation, that was under way, such as "transpose of mul"
+    digest: str = ""  # of the first message's fingerprint, where a recording has cut or withheld that
 
     @cached_property
     def fingerprint(self) -> str:
@@ -54,7 +56,7 @@ class Failure:
     def from_own_callback(self) -> bool:
         """Whether Python code other than JAX's raised it, while a computation had called back."""
         found = _IN_CALLBACK.search(self.message)
-        return found is not None and "/jax/_src/" not in (found[1] or found[2])
+        return found is not None and "jax/_src/" not in (found[1] or found[2])
 
     def same_place(self, other: "Failure") -> bool:
         """Whether both are the same exception or signal from the same place, as far as both know."""
@@ -71,10 +73,18 @@ class Failure:
         """Whether `other` is this failure. The user's `match` takes the fingerprint's place."""
         if not self.same_place(other):
             return False
-        return other.matches(match) if match else self.fingerprint == other.fingerprint
+        if match:
+            return other.matches(match)
+        if self.digest and self.digest == digest_of(other.message):
+            return True
+        return self.fingerprint == other.fingerprint and bool(self.message or not self.digest)
 
     def matches(self, pattern: str) -> bool:
         return re.search(pattern, f"{self.error}: {self.message}") is not None
+
+
+def digest_of(message: str) -> str:
+    return hashlib.sha256(fingerprint(message).encode(errors="replace")).hexdigest()[:16]
 
 
 def raised(phase: Phase | None, error: str, message: str, origin: str = "", rule: str = "") -> Failure:

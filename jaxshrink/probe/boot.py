@@ -4,24 +4,29 @@ import importlib
 import importlib.util
 import os
 import sys
+from typing import Any
 
 # No user's module has this name, and loading by location adds nothing to the interpreter's path.
 PACKAGE = "_jaxshrink_probe"
+FOLDER = os.path.dirname(os.path.realpath(__file__))
 TARGET_VARIABLE = "JAXSHRINK_TARGET"  # describes an absent accelerator to compile for
 
 
+def load(module: str) -> Any:
+    if PACKAGE not in sys.modules:
+        spec = importlib.util.spec_from_file_location(
+            PACKAGE, os.path.join(FOLDER, "__init__.py"), submodule_search_locations=[FOLDER]
+        )
+        assert spec is not None
+        sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{PACKAGE}.{module}")
+
+
 def main() -> None:
-    folder = os.path.dirname(os.path.realpath(__file__))
-    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != folder]
-    spec = importlib.util.spec_from_file_location(
-        PACKAGE, os.path.join(folder, "__init__.py"), submodule_search_locations=[folder]
-    )
-    assert spec is not None
-    sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != FOLDER]
     if target := os.environ.pop(TARGET_VARIABLE, None):
-        importlib.import_module(f"{PACKAGE}.target").install(target)
-    message = importlib.import_module(f"{PACKAGE}.protocol").parse(sys.argv[2])
-    importlib.import_module(f"{PACKAGE}.{sys.argv[1]}").main(message)
+        load("target").install(target)
+    load(sys.argv[1]).main(load("protocol").parse(sys.argv[2]))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 _JAXSHRINK = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
-_START = os.getcwd()
+START = os.getcwd()
 _STDLIB = sysconfig.get_path("stdlib")
 MESSAGE_KEPT = 20_000
 _RULE_KINDS = {"JVPTrace": "jvp", "LinearizeTrace": "jvp", "BatchTrace": "batching"}
@@ -35,7 +35,7 @@ def portable(path: str) -> str:
     """A library's file by its place among the packages; another, by the way there from the first folder."""
     if owner(path) == "library":
         return path.rpartition("-packages" + os.sep)[2]
-    return os.path.relpath(path, _START)
+    return os.path.relpath(path, START)
 
 
 def chain(error: BaseException | None) -> Iterator[BaseException]:

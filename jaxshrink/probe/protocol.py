@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 LOG_VARIABLE = "JAXSHRINK_LOG"  # names the file for faults that the probe survives
+SETTINGS = ("XLA_", "TF_", "LIBTPU_", "TPU_", "NCCL_", "CUDA_", "NVIDIA_", "HIP_", "JAX_")  # begin so
 _MESSAGES: dict[str, type[Message]] = {}
 
 
@@ -39,12 +40,13 @@ def log_fault(doing: str) -> None:
 @dataclass(frozen=True)
 class Observe(Message):
     folder: str
-    script: str
-    module: bool
-    home: str  # the first entry of sys.path
-    args: list[str]
-    flags: list[str]  # the environment variables that belong to the program, and not to the machine
-    every_call: bool = False  # wait for each call; otherwise only a computation's first is seen
+    script: str = ""
+    module: bool = False
+    home: str = ""  # the first entry of sys.path
+    args: list[str] = field(default_factory=list)
+    machine: dict[str, str] = field(default_factory=dict)  # the settings that a repro need not make itself
+    unhindered: bool = False  # the program runs for its own sake, and this once
+    every_call: bool = False  # wait for each call, whatever that costs
     audit: bool = False  # check each call's results
     nan: bool = False  # look for NaNs in each call's results
     read_only: bool = False  # end the program when it is about to change a file
@@ -71,6 +73,15 @@ class ArgumentsSaved(Message):
 
 
 @dataclass(frozen=True)
+class CallSaved(Message):
+    """The arguments of a call that failed, or may crash. One that could not be saved is None."""
+
+    computation: int
+    call: int
+    values: list[Any]
+
+
+@dataclass(frozen=True)
 class Raised(Message):
     error: str
     message: str
@@ -91,6 +102,7 @@ class ProgramFailed(Raised):
     classes: list[str]  # of the exception and those that led to it, each with its base classes
     had_children: bool
     in_thread: bool
+    time: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -144,6 +156,14 @@ class NotAudited(Message):
 @dataclass(frozen=True)
 class JoinedOtherHosts(Message):
     pass
+
+
+@dataclass(frozen=True)
+class ChildStarted(Message):
+    is_worker: bool  # of a pool, so it runs its parent's code
+    argv: list[str]
+    module: str | None  # that `python -m` runs
+    cwd: str
 
 
 @dataclass(frozen=True)

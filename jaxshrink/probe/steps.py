@@ -17,6 +17,9 @@ class Marker:
         self._current: list[object] = []
         self._write()
 
+    def close(self) -> None:
+        os.close(self._file)
+
     @contextlib.contextmanager
     def step(self, phase: str, computation: int, call: int = 0) -> Iterator[None]:
         outer, self._current = self._current, [phase, computation, call, time.time()]

@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -64,20 +65,24 @@ class Child:
         env: Mapping[str, str] | None = None,
         stdin: int = subprocess.DEVNULL,
         pass_fds: Sequence[int] = (),
+        shown: bool = False,
     ) -> None:
+        """If it is `shown`, it prints where we do, and only its standard error is kept as well."""
+        self._shown = shown
         self._process = _start(
             command,
             cwd=cwd,
             env={**(os.environ if env is None else env), "PWD": os.path.abspath(cwd)},
             stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stdout=None if shown else subprocess.PIPE,
+            stderr=subprocess.PIPE if shown else subprocess.STDOUT,
             pass_fds=pass_fds,
             start_new_session=True,
         )
         keep(self._process.pid)
-        assert self._process.stdout is not None
-        self._pipe = self._process.stdout
+        pipe = self._process.stdout or self._process.stderr
+        assert pipe is not None
+        self._pipe = pipe
         os.set_blocking(self._pipe.fileno(), False)
         self._output = bytearray()
         self._output_open = True
@@ -93,6 +98,11 @@ class Child:
     @property
     def status(self) -> int | None:
         return self._process.poll()
+
+    def send(self, number: int) -> None:
+        """Give a signal to its whole group, as a terminal or a scheduler would."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
 
     def pump(self, *others: int) -> list[int]:
         """Wait a moment for output or for one of `others`. Return those that can be read."""
@@ -139,6 +149,9 @@ class Child:
                 self._output_open = False
                 return
             self._output += data
+            if self._shown:
+                sys.stderr.buffer.write(data)
+                sys.stderr.buffer.flush()
             if len(self._output) > 2 * OUTPUT_KEPT:
                 self._shorten()
 

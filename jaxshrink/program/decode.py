@@ -1,8 +1,10 @@
 """Read the plain data that the probe writes."""
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from operator import index
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,12 @@ from jaxshrink.program.values import ZEROS, Fill, Value, value_of
 Plain = Mapping[str, Any]
 
 
+def _dtype(name: str) -> str:
+    if not re.fullmatch(r"[^.\s]+", name):
+        raise ValueError(f"{name!r} is no dtype")
+    return name
+
+
 def decode_param(plain: Any) -> Any:
     if isinstance(plain, list):
         return tuple(map(decode_param, plain))
@@ -35,7 +43,7 @@ def decode_param(plain: Any) -> Any:
         return plain
     match plain["is"]:
         case "dtype":
-            return Dtype(plain["name"])
+            return Dtype(_dtype(plain["name"]))
         case "named":
             return Named(plain["path"])
         case "built":
@@ -43,31 +51,37 @@ def decode_param(plain: Any) -> Any:
         case "sharding":
             return Sharding(tuple(plain["mesh"]), decode_param(plain["spec"]), plain["memory"])
         case "block":
-            return BlockParam(plain["index"], plain["closed"])
+            return BlockParam(index(plain["index"]), plain["closed"])
         case "complex":
             return complex(*plain["parts"])
     return Opaque(plain["what"])
 
 
 def decode_type(plain: Plain) -> Type:
-    sharding = decode_param(plain.get("sharding"))
-    return Type(tuple(plain["shape"]), plain["dtype"], plain.get("weak", False), "ref" in plain, sharding)
+    sharding, shape = decode_param(plain.get("sharding")), tuple(map(index, plain["shape"]))
+    return Type(shape, _dtype(plain["dtype"]), plain.get("weak", False), "ref" in plain, sharding)
 
 
 def decode_value(plain: Plain | None, folder: Path = Path()) -> Value:
     """An array that was too large to record is made up."""
     if plain is None:
         return ZEROS
-    return (
-        Fill(decode_param(plain["scalar"]))
-        if "scalar" in plain
-        else value_of(np.load(folder / plain["file"]))
-    )
+    if "scalar" in plain:
+        if not isinstance(scalar := decode_param(plain["scalar"]), int | float | complex):
+            raise ValueError(f"{scalar!r} is no number")
+        return Fill(scalar)
+    if (array := np.load(folder / plain["file"], allow_pickle=False)).dtype.kind not in "biufc":
+        raise ValueError(f"{plain['file']} holds no numbers")
+    return value_of(array)
 
 
 def decode_origin(plain: Sequence[Any]) -> Origin:
-    user, library, *rest = plain
-    return Origin(user and Frame(*user), library and Frame(*library), *rest)
+    user, library, backward, function = [*plain, None][:4]
+    return Origin(_frame(user), _frame(library), bool(backward), str(function) if function else None)
+
+
+def _frame(plain: Sequence[Any] | None) -> Frame | None:
+    return Frame(str(plain[0]), index(plain[1] or 0), str(plain[2])) if plain else None
 
 
 def decode_context(plain: Plain) -> Context:
@@ -80,13 +94,16 @@ def decode_context(plain: Plain) -> Context:
         config=tuple(sorted(config.items())),
         flags=(*sorted(flags.items()), *(("XLA_FLAGS", flag) for flag in dict.fromkeys(xla))),
         target=tuple(plain.get("target", {}).items()),
-        axes={name: Axis(size, kind == "Explicit") for name, (size, kind) in plain.get("axes", {}).items()},
+        axes={
+            name: Axis(index(size), kind == "Explicit")
+            for name, (size, kind) in plain.get("axes", {}).items()
+        },
     )
 
 
 def decode_program(plain: Plain, folder: Path = Path()) -> Program:
     types = list(map(decode_type, plain["types"]))
-    variables = [Var(number, types[index]) for number, index in enumerate(plain["variables"])]
+    variables = [Var(number, types[kind]) for number, kind in enumerate(plain["variables"])]
     origins = list(map(decode_origin, plain["origins"]))
     ids = itertools.count(len(variables))
     files: dict[tuple[int, str], Const] = {}

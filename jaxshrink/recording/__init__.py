@@ -1,7 +1,11 @@
-"""The user's program in; a folder of plain data about its failure out."""
+"""The user's program in; a folder of plain data about its failure out, which can be stored and opened."""
 
 from jaxshrink.recording.evidence import DidNotFail, Evidence
-from jaxshrink.recording.recording import Nan, Recording, Unreadable
-from jaxshrink.recording.subject import Subject, read_script
+from jaxshrink.recording.given import Given, GivenRecording, opened
+from jaxshrink.recording.recording import VANISHED, Nan, Recording, Unreadable
+from jaxshrink.recording.subject import Subject
 
-__all__ = ["DidNotFail", "Evidence", "Nan", "Recording", "Subject", "Unreadable", "read_script"]
+__all__ = [
+    "VANISHED", "DidNotFail", "Evidence", "Given", "GivenRecording", "Nan", "Recording", "Subject",
+    "Unreadable", "opened",
+]  # fmt: skip

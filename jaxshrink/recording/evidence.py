@@ -8,6 +8,7 @@ from typing import Any
 from jaxshrink.failure import Failure
 from jaxshrink.probe.protocol import (
     FileUsed,
+    JoinedOtherHosts,
     ModuleRun,
     NanUnexplained,
     NotAudited,
@@ -34,15 +35,25 @@ class DidNotFail(Exception):
 class Evidence:
     """Making one runs the program until it fails."""
 
+    can_run_again = True
+
     def __init__(self, session: Session, subject: Subject) -> None:
-        self.session, self.subject = session, subject
+        self.session, self._program = session, subject
         self._first: Recording | None = None
         self.seeks_a_nan = session.options.nan  # it is asked for, or the program has printed one
         self.recording, attempts = self._until_it_fails()
-        if self.failure and self.failure.is_from_backend and not self.recording.step:
+        if self.failure and self.failure.is_from_backend and self._may_have_missed_it():
             self._find_the_step(attempts)
+        self.subject = subject.of_the_process(self.recording)
+        self.prepare()
+
+    def prepare(self) -> None:
         if self.recording.platform not in (None, "cpu"):
-            session.machine.use_one_process()
+            self.session.machine.use_one_process()
+        if self.recording.events(JoinedOtherHosts):
+            self.session.log.note(
+                "It ran under jax.distributed. Here one process stands in for all the hosts.", shareable=True
+            )
 
     @property
     def failure(self) -> Failure | None:
@@ -91,7 +102,7 @@ class Evidence:
         return self.again("to check the results of each computation", audit=True)
 
     def _record(self, **watch: Any) -> Recording:
-        recording = self.subject.record(self.session, self._first, **watch)
+        recording = self._program.record(self.session, self._first, **watch)
         if self._first is None:
             self._first = recording
             refuse_what_is_no_bug(self.session, recording)
@@ -121,7 +132,7 @@ class Evidence:
         tried = f" in {attempt} attempts" if attempt > 1 else ""
         advice = "If it fails in another environment, pass that interpreter with --python."
         if self.seeks_a_nan:
-            advice = _why_no_nan(recording, options.private)
+            advice = why_no_nan(recording, options.private)
         if recording.failure:  # only when it was run again
             assert self._first is not None
             recording = self._first
@@ -141,10 +152,15 @@ class Evidence:
             )
         refuse_what_is_no_bug(self.session, later)
 
+    def _may_have_missed_it(self) -> bool:
+        return not self.recording.step and not (self.session.options.compare or self.session.options.nan)
+
     def _find_the_step(self, attempts: int) -> None:
-        """JAX's fast path hides all calls but a computation's first, and the failure was in one of them."""
+        """The failure may have been in a call that was left to JAX's fast path."""
         for _ in range(attempts):
-            closer = self.again("to see which call fails", every_call=True)
+            closer = self.again(
+                "to see which call fails, since watching all of them would have slowed it", every_call=True
+            )
             if closer.failure:
                 self.recording = closer if closer.step else self.recording
                 return
@@ -157,7 +173,7 @@ def _fails_as_asked(recording: Recording, match: str | None) -> bool:
     return failure.matches(match) or replace(failure, message=recording.ending.output).matches(match)
 
 
-def _why_no_nan(recording: Recording, private: bool) -> str:
+def why_no_nan(recording: Recording, private: bool) -> str:
     if not (events := recording.events(NanUnexplained)):
         return "No computation returned a NaN, but for any that a `where` masked."
     if private:

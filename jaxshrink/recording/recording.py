@@ -1,23 +1,25 @@
-"""What one run of the program showed: a folder of plain data, which docs/architecture.md describes."""
+"""What one run of the program showed: a folder of plain data, which docs/recordings.md describes."""
 
 import json
 import signal
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from jaxshrink.failure import Failure, crashed, exceptions_in, from_output, headline, raised
 from jaxshrink.machines import Step, read_step
 from jaxshrink.probe import protocol
-from jaxshrink.probe.protocol import NanMade, NanMasked, ProgramFailed, StepFailed
+from jaxshrink.probe.protocol import CallSaved, NanMade, NanMasked, ProgramFailed, StepFailed
 from jaxshrink.processes import Ending
-from jaxshrink.program import Origin, Program
+from jaxshrink.program import DEVICE_COUNT_FLAG, Origin, Program
 from jaxshrink.program.decode import decode_origin, decode_param, decode_program, decode_value
 from jaxshrink.program.edits import with_values
 from jaxshrink.report import Environment
 
-FORMAT = 1
+# The kinds of failure of a process that ended in a step, and we cannot say that the step was at fault.
+VANISHED, STOPPED = "vanished", "stopped"
 E = TypeVar("E", bound=protocol.Message)
 
 
@@ -57,41 +59,49 @@ class Nan:
     culprits: tuple[Culprit, ...] = ()
 
 
-@dataclass(frozen=True)
+class Verdict(NamedTuple):
+    failure: Failure | None
+    step: Step | None
+
+
+@dataclass(frozen=True, eq=False)
 class Recording:
+    """Of one process."""
+
     folder: Path
+    journal: Sequence[protocol.Message]
     ending: Ending
     environment: Environment
+    seen_to_end: bool = True  # otherwise `ending` is only that of the process's parent, or made up
+    stated: Verdict | None = None  # a stored recording has this in the place of the program's output
 
     @classmethod
-    def completed(cls, folder: Path, ending: Ending, environment: Environment) -> "Recording":
-        """Add what only the driver knows to what the probe has written."""
-        if backend := cls(folder, ending, environment).last(protocol.BackendStarted):
-            environment = replace(environment, platform=backend.platform, device=backend.device)
-        about = {"format": FORMAT, "ending": asdict(ending), "environment": asdict(environment)}
-        (folder / "recording.json").write_text(json.dumps(about))
-        return cls(folder, ending, environment)
-
-    @cached_property
-    def _journal(self) -> list[protocol.Message]:
-        path = self.folder / "journal"
+    def read(
+        cls, folder: Path, ending: Ending, environment: Environment, seen_to_end: bool = True
+    ) -> "Recording":
+        """What the probe has written, with what only the driver knows."""
+        path = folder / "journal"
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-        return [protocol.parse(line) for line in lines if line.endswith(b"\n")]
+        journal = [protocol.parse(line) for line in lines if line.endswith(b"\n")]
+        recording = cls(folder, journal, ending, environment, seen_to_end)
+        if backend := recording.last(protocol.BackendStarted):
+            environment = replace(environment, platform=backend.platform, device=backend.device)
+        return replace(recording, environment=environment)
 
     def events(self, kind: type[E]) -> list[E]:
-        return [event for event in self._journal if isinstance(event, kind)]
+        return [event for event in self.journal if isinstance(event, kind)]
 
     def last(self, kind: type[E]) -> E | None:
         return next(reversed(self.events(kind)), None)
 
     @property
     def failure(self) -> Failure | None:
-        return self._verdict[0]
+        return self._verdict.failure
 
     @property
     def step(self) -> Step | None:
         """The step that failed. None if the failure was outside any, or in a call that was not watched."""
-        return self._verdict[1]
+        return self._verdict.step
 
     @property
     def replacement(self) -> Failure | None:
@@ -127,7 +137,7 @@ class Recording:
     def nan(self) -> Nan | None:
         """The maker of the last NaN that a computation returned, and that no later one masked."""
         standing: dict[int, NanMade] = {}
-        for event in self._journal:
+        for event in self.journal:
             if isinstance(event, NanMade | NanMasked):
                 standing.pop(event.computation, None)
             if isinstance(event, NanMade):
@@ -148,10 +158,43 @@ class Recording:
         return computation in self._arguments
 
     def program(self, computation: int) -> Program:
-        """A computation, with its real arguments if this run saved them."""
-        plain = json.loads((self.folder / f"{computation}.json").read_text())
+        """A computation, with its real arguments if this run was made to save them."""
+        return self._program(computation, self.plain(str(computation)), self._arguments.get(computation, []))
+
+    def failing_call(self) -> tuple[Program, bool]:
+        """The computation of `step`, with its real arguments and constants, and whether it has them all."""
+        assert self.step is not None
+        number, call = self.step.computation, self.saved_call
+        plain = self.plain(self.fullest(number))
+        values = call.values if call else [None] * (self.step.phase == "run")
+        return self._program(number, plain, values), None not in values and not plain.get("lacks_constants")
+
+    @property
+    def saved_call(self) -> CallSaved | None:
+        """The arguments at `step`."""
+        calls, ahead = self.events(CallSaved), self.folder / "call"
+        if ahead.exists() and (line := ahead.read_bytes()).endswith(b"\n"):
+            calls.insert(0, protocol.parse(line))
+        place = self.step and self.step.phase == "run" and (self.step.computation, self.step.call)
+        return next((call for call in reversed(calls) if (call.computation, call.call) == place), None)
+
+    def fullest(self, computation: int) -> str:
+        """After an error, a computation is saved again with its large constants."""
+        whole = f"whole-{computation}"
+        if (self.folder / f"{whole}.json").exists() and "unreadable" not in self.plain(whole):
+            return whole
+        return str(computation)
+
+    def plain(self, name: str) -> dict[str, Any]:
+        return dict(json.loads((self.folder / f"{name}.json").read_bytes()))
+
+    def _program(self, computation: int, plain: dict[str, Any], arguments: list[Any]) -> Program:
         if "unreadable" in plain:
             raise Unreadable(plain["unreadable"].removeprefix("TooLarge: "))
+        backend = self.last(protocol.BackendStarted)
+        is_elsewhere = backend is not None and backend.platform != self.platform
+        if plain["axes"] and (is_elsewhere or self.events(protocol.JoinedOtherHosts)):
+            plain["flags"]["XLA_FLAGS"] = f"{plain['flags'].get('XLA_FLAGS', '')} {DEVICE_COUNT_FLAG}"
         program = decode_program(plain, self.folder)
         options = {event.computation: event.options for event in self.events(protocol.CompilerOptions)}
         context = replace(
@@ -159,7 +202,7 @@ class Recording:
             compiler_options=decode_param(options.get(computation, [])),
             lower_for=tuple(plain["platforms"]) if plain["ahead_of_time"] else (),
         )
-        values = (decode_value(value, self.folder) for value in self._arguments.get(computation, []))
+        values = (decode_value(value, self.folder) for value in arguments)
         return with_values(replace(program, context=context), zip(program.main.inputs, values))
 
     @cached_property
@@ -167,21 +210,36 @@ class Recording:
         return {event.computation: event.values for event in self.events(protocol.ArgumentsSaved)}
 
     @cached_property
-    def _verdict(self) -> tuple[Failure | None, Step | None]:
+    def _verdict(self) -> Verdict:
+        if self.stated:
+            return self.stated
         status, step, end = self.ending.status, read_step(self.folder / "step"), self.last(ProgramFailed)
         phase = step.phase if step else "trace"
-        if (status == 0 and not (end and end.in_thread)) or self.killed or self.events(protocol.WrongResult):
-            return None, None
+        if self.events(protocol.WrongResult):
+            return Verdict(None, None)
+        if not self.seen_to_end:
+            if end:
+                return self._raised(end)
+            if step and self.ending.limit == "time":
+                return Verdict(Failure("hang", phase, "hang"), step)
+            return Verdict(Failure(VANISHED, phase, "the end of its process") if step else None, step)
+        if (status == 0 and not (end and end.in_thread)) or self.killed:
+            return Verdict(None, None)
         if self.ending.limit:
-            return Failure("hang", phase, "hang"), step
+            return Verdict(Failure("hang", phase, "hang"), step)
         if status < 0:
-            return crashed(phase, -status, self.ending.output), step
+            return Verdict(crashed(phase, -status, self.ending.output), step)
+        if (verdict := self._raised(end)).failure:
+            return verdict
+        return Verdict(Failure("exit", phase, f"exit status {status}"), step)
+
+    def _raised(self, end: ProgramFailed | None) -> Verdict:
         if error := self._fatal_error(end):
             step = Step(error.phase, error.computation, error.call)  # type: ignore[arg-type]
-            return raised(step.phase, error.error, error.message, error.origin, error.rule), step
+            return Verdict(raised(step.phase, error.error, error.message, error.origin, error.rule), step)
         if end and end.error != "SystemExit":
-            return raised("trace", end.error, end.message, end.origin, end.rule), None
-        return Failure("exit", phase, f"exit status {status}"), step
+            return Verdict(raised("trace", end.error, end.message, end.origin, end.rule), None)
+        return Verdict(None, None)
 
     def _fatal_error(self, end: ProgramFailed | None) -> StepFailed | None:
         """The last error of a step that the program did not survive, though it may have replaced it."""

@@ -17,10 +17,10 @@ _USAGE = re.compile(r"^usage: (?s:.*)^(?:.*: )?error: (.*)", re.IGNORECASE | re.
 
 def refuse_what_is_no_bug(session: Session, recording: Recording) -> None:
     name, failure, ending = session.options.name, recording.failure, recording.ending
-    if recording.events(JoinedOtherHosts):
+    if recording.events(JoinedOtherHosts) and recording.seen_to_end:
         raise UsageError(
-            f"{name} joins other hosts (jax.distributed.initialize), and jaxshrink runs one process.\n"
-            "Try it on one host, with XLA_FLAGS=--xla_force_host_platform_device_count=N for the devices."
+            f"{name} joins other hosts (jax.distributed.initialize), so it cannot run on its own.\n"
+            "Start each process with `jaxshrink record SCRIPT --out DIR`, and then run `jaxshrink DIR`."
         )
     if recording.killed:
         raise JaxshrinkError(
@@ -35,11 +35,11 @@ def refuse_what_is_no_bug(session: Session, recording: Recording) -> None:
         raise UsageError(f"{name} refuses its arguments: {usage[1]}\nPut the program's arguments after --.")
     if end := recording.last(ProgramFailed):
         _refuse_a_bad_start(session, recording, end)
-    if recording.failed_in_child:
+    if recording.failed_in_child and recording.seen_to_end:
         errors = exceptions_in(ending.output)
         error = f" ({errors[-1].summary[:300]})" if errors and not session.options.private else ""
         raise JaxshrinkError(
-            f"{name} fails in a child process{error}, which jaxshrink does not watch.\n"
+            f"{name} fails in a child process{error} in which jaxshrink saw no JAX fail.\n"
             "Call the child's work directly, or give jaxshrink the script that the child runs."
         )
 

@@ -5,6 +5,7 @@ import linecache
 import os
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,13 @@ from typing import Any
 from jaxshrink import processes
 from jaxshrink.errors import UsageError
 from jaxshrink.inputs import Script, load
-from jaxshrink.machines import read_step
-from jaxshrink.probe.protocol import Observe
+from jaxshrink.machines import Step, read_step
+from jaxshrink.probe.protocol import SETTINGS, ChildStarted, Observe
+from jaxshrink.recording.blame import at_fault
 from jaxshrink.recording.recording import Recording
 from jaxshrink.session import Options, Session
 
-LONG_STEP_SECONDS = 15
+LONG_STEP_SECONDS, NEWS_SECONDS = 15, 5
 
 
 def read_script(options: Options) -> Script | None:
@@ -66,6 +68,28 @@ class Subject:
         """The text of a line that a recording names, if its file is there."""
         return linecache.getline(str(self.path(recorded)), number).strip() or None
 
+    def of_the_process(self, recording: Recording) -> "Subject":
+        """A child that runs a script or a module of its own is a program of its own."""
+        child = recording.last(ChildStarted)
+        if child is None or child.is_worker:
+            return self
+        (name, *args), cwd = child.argv, Path(child.cwd)
+        if child.module:
+            return Subject(child.module.removesuffix(".__main__"), tuple(args), None, cwd, cwd)
+        if not (cwd / name).is_file():
+            return self
+        return Subject(name, tuple(args), load(cwd / name), (cwd / name).resolve().parent, cwd)
+
+    def command(
+        self, session: Session, folder: Path, **watch: Any
+    ) -> tuple[list[str | Path], dict[str, str]]:
+        """What runs the program under the probe, and its variables. `watch` is for `Observe`."""
+        host = session.machine.host
+        watch["every_call"] = any(map(watch.get, ["every_call", "audit", "nan"]))
+        machine = {name: value for name, value in host.without_flags.items() if name.startswith(SETTINGS)}
+        how = Observe(str(folder), self.name, not self.script, str(self.home), [*self.args], machine, **watch)
+        return host.probe("record.observer", how), {**host.environment, "JAX_TRACEBACK_FILTERING": "off"}
+
     def record(
         self,
         session: Session,
@@ -73,35 +97,47 @@ class Subject:
         variables: dict[str, str] | None = None,
         **watch: Any,
     ) -> Recording:
-        """Run the program once, on the standard input of the `earlier` run. `watch` is for `Observe`."""
-        machine, host, hang_after = session.machine, session.machine.host, session.options.hang_after
+        """Run the program once, on the standard input of the `earlier` run."""
+        machine, hang_after = session.machine, session.options.hang_after
         folder = Path(tempfile.mkdtemp(prefix="recording-", dir=machine.scratch))
-        watch["every_call"] = any([watch.get("every_call"), watch.get("audit"), watch.get("nan"), hang_after])
-        how = Observe(
-            str(folder), self.name, not self.script, str(self.home), [*self.args], [*host.flags], **watch
-        )
+        watch["every_call"] = watch.get("every_call") or hang_after
+        command, env = self.command(session, folder, **watch)
+        env |= variables or {}
+        due = time.monotonic() + NEWS_SECONDS
 
         def hangs() -> bool:
+            nonlocal due
             machine.tick()
-            step = read_step(folder / "step")
-            if step and step.seconds > LONG_STEP_SECONDS and not hang_after:
-                took = int(step.seconds // LONG_STEP_SECONDS * LONG_STEP_SECONDS)
-                advice = "if that is the bug, use --hang-after SECONDS"
-                session.log.show(f"one {step.phase} step has taken {took} s; {advice}")
+            markers = [folder / "step", *folder.glob("process-*/step")]
+            step = min(filter(None, map(read_step, markers)), key=lambda step: step.started, default=None)
+            if time.monotonic() > due:
+                due += NEWS_SECONDS
+                session.log.show(_news(folder, step, bool(hang_after)))
             return bool(step and hang_after and step.seconds > hang_after)
 
         session.log.doing("observe")
         machine.release_device()
         with open(earlier.input_file if earlier and earlier.input_file else os.devnull, "rb") as replayed:
+            stdin = replayed.fileno() if earlier else _own_input()
             ending = processes.run(
-                host.probe("record.observer", how),
-                cwd=self.cwd,
-                env={**host.environment, **(variables or {}), "JAX_TRACEBACK_FILTERING": "off"},
-                stdin=replayed.fileno() if earlier else _own_input(),
-                memory=host.memory,
-                watch=hangs,
+                command, cwd=self.cwd, env=env, stdin=stdin, memory=machine.host.memory, watch=hangs
             )
-        return Recording.completed(folder, ending, session.environment)
+        return at_fault(Recording.read(folder, ending, session.environment))
+
+
+class Elsewhere(Subject):
+    """The program behind a stored recording. A file here that has one of its names is another file."""
+
+    def line(self, recorded: str, number: int) -> str | None:
+        return None
+
+
+def _news(folder: Path, step: Step | None, expects_a_hang: bool) -> str:
+    if step and step.seconds > LONG_STEP_SECONDS and not expects_a_hang:
+        advice = "if that is the bug, use --hang-after SECONDS"
+        return f"one {step.phase} step has taken {step.seconds:.0f} s; {advice}"
+    news = f"the program is running, with {len([*folder.rglob('[0-9]*.json')])} computations so far"
+    return f"{news}, one of them at call {step.call:,}" if step and step.call > 1 else news
 
 
 def _own_input() -> int:

@@ -1,6 +1,7 @@
 """What a run tells while it goes on, and its account of checks and time."""
 
 from jaxshrink.search import Ledger
+from jaxshrink.text import printable
 
 
 class Progress:
@@ -32,13 +33,13 @@ class Log:
 
     def say(self, line: str, *, shareable: bool = False) -> None:
         if shareable or not self._private:
-            self._progress.say(line)
+            self._progress.say(printable(line))
 
     def note(self, line: str, *, shareable: bool = False) -> None:
         """Tell the user something, now and in the result."""
         if line not in self.notes and (shareable or not self._private):
             self.notes.append(line)
-            self._progress.say(line)
+            self._progress.say(printable(line))
 
     @property
     def can_ask(self) -> bool:

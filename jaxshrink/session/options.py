@@ -14,21 +14,21 @@ MOST_DEFAULT_JOBS = 4
 @dataclass(frozen=True)
 class Options:
     script: str  # a path, or with `module` a module's name
-    args: tuple[str, ...]
-    module: bool
-    python: str | None
-    out: Path
-    max_time: float | None
-    jobs: int | None
-    match: str | None
-    hang_after: float | None
-    attempts: int | None
-    reference: str | None
-    compare: bool
-    check: str | None
-    private: bool
-    memory: float | None  # GB
-    resume: bool
+    args: tuple[str, ...] = ()
+    module: bool = False
+    python: str | None = None
+    out: Path = Path("jaxshrink-out")
+    max_time: float | None = None
+    jobs: int | None = None
+    match: str | None = None
+    hang_after: float | None = None
+    attempts: int | None = None
+    reference: str | None = None
+    compare: bool = False
+    check: str | None = None
+    private: bool = False
+    memory: float | None = None  # GB
+    resume: bool = False
     verbose: bool = False
     target: str | None = None
     nan: bool = False

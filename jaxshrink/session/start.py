@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from jaxshrink.environments import Header, choose_interpreter, has_all, read_header
+from jaxshrink.environments import Header, Interpreter, choose_interpreter, has_all, read_header
 from jaxshrink.environments.packages import with_the_same_device
 from jaxshrink.errors import UsageError
 from jaxshrink.inputs import Script
@@ -45,7 +45,15 @@ RECURSION = 20_000  # the deepest program takes some twenty frames a level to pr
 
 
 @contextlib.contextmanager
-def started(options: Options, script: Script | None, clock: Clock, log: Log) -> Iterator[Session]:
+def started(
+    options: Options,
+    script: Script | None,
+    clock: Clock,
+    log: Log,
+    interpreter: Interpreter | None = None,
+    usual: Callable[..., Machine] = DeviceMachine,
+) -> Iterator[Session]:
+    """`usual` makes the machine if no option asks for another."""
     with contextlib.ExitStack() as stack:
         stack.callback(sys.setrecursionlimit, sys.getrecursionlimit())
         sys.setrecursionlimit(max(RECURSION, sys.getrecursionlimit()))
@@ -60,11 +68,13 @@ def started(options: Options, script: Script | None, clock: Clock, log: Log) -> 
         else:
             scratch = stack.enter_context(scratch_folder())
         memory = options.memory * 1e9 if options.memory else MEMORY_SHARE * psutil.virtual_memory().total
-        host = Host(_python(options, script, log), variables, memory)
+        interpreter = interpreter or _interpreter(options, script, log)
+        log.say(f"Using {interpreter.path} ({interpreter.why}).", shareable=True)
+        host = Host(interpreter.path, variables, memory)
         if target:
             host = _with_compiler(target, host, log)
         asked = (partial(kind, value) for name, kind in MACHINES.items() if (value := getattr(options, name)))
-        machine = stack.enter_context(next(asked, DeviceMachine)(host, scratch, options.workers, clock.tick))
+        machine = stack.enter_context(next(asked, usual)(host, scratch, options.workers, clock.tick))
         machine.warm_up(1)
         reference = None
         if options.reference:
@@ -90,7 +100,7 @@ def _with_compiler(target: Target, host: Host, log: Log) -> Host:
     return replace(host, environment={**host.environment, "PYTHONPATH": path}) if folders else host
 
 
-def _python(options: Options, script: Script | None, log: Log) -> Path:
+def _interpreter(options: Options, script: Script | None, log: Log) -> Interpreter:
     header, wanted = read_header(script.text) if script else None, script.requirements if script else ()
     if options.target:
         header = header and replace(header, requirements=without_device_packages(header.requirements))
@@ -105,8 +115,7 @@ def _python(options: Options, script: Script | None, log: Log) -> Path:
         )
         built = choose_interpreter(None, header, on_build=building)
         interpreter = replace(built, why="built from its pip install lines")
-    log.say(f"Using {interpreter.path} ({interpreter.why}).", shareable=True)
-    return interpreter.path
+    return interpreter
 
 
 def _reference(name: str, host: Host) -> Host:

@@ -28,6 +28,9 @@ class StepBench(Bench):
         """The guilty computation, and how long one more try at a flaky failure of it would take."""
         step = self.recording.step
         assert step is not None
+        real, is_whole = self.recording.failing_call()
+        if is_whole or not self.evidence.can_run_again:
+            return real, max(self.recording.ending.seconds, 1)
         again = self.evidence.again(
             "to save the arguments of the call that fails",
             every_call=step.call > 1,

@@ -31,7 +31,7 @@ class SourceRules:
 
 
 def same_failure(failure: Failure, recording: Recording, options: Options) -> SameFailure:
-    match = options.match if options.match and failure.matches(options.match) else None
+    match = options.match if options.match and (failure.digest or failure.matches(options.match)) else None
     return SameFailure(failure, match, recording.replacement)
 
 

@@ -14,6 +14,7 @@ from jaxshrink.symptoms import (
     step_error,
     stuck_loop,
     trace_error,
+    vanishing,
     wrong_derivative,
     wrong_result,
 )
@@ -33,6 +34,7 @@ SYMPTOMS = [
     hang.HANG_IN_HASTE,
     hang.HANG,
     crash.CRASH,
+    vanishing.VANISHING,
     out_of_memory.OUT_OF_MEMORY,
     step_error.STEP_ERROR,
     trace_error.TRACE_ERROR,

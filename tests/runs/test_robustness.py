@@ -133,12 +133,13 @@ def test_an_unruly_program_is_reduced_like_any_other(project):
     eventually(lambda: not project.leftovers(), 10)
 
 
-def test_a_failure_in_a_child_process_is_named_as_that(project):
+def test_a_failure_in_a_child_process_is_recorded_there_in_one_run(project):
     project.write(REAL_BUG, "child.py")
     ran = project.write(
-        "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'], check=True)"
-    ).shrink()
-    assert ran.status == 4 and "fails in a child process" in ran.stderr
+        "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'], check=True)", imports=""
+    ).shrink("--no-explain")
+    assert ran.result["primitives"] == ["dot_general"] and "child.py:8" in ran.stderr
+    assert "Running the program again" not in ran.stderr
 
 
 def test_being_killed_for_memory_is_not_taken_for_a_crash(project):

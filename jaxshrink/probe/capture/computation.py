@@ -12,6 +12,7 @@ import jax
 from .. import compat
 from ..compat.absent_device import is_lowering
 from ..compat.hooks import Computation
+from ..protocol import SETTINGS
 from . import (
     dialect,  # noqa: F401  (the first two fill the table of rules)
     kernels,  # noqa: F401  (the first two fill the table of rules)
@@ -25,7 +26,6 @@ NOT_CONTEXT = re.compile(
     r"jax_(traceback|log|debug_(log|nans|infs)|(compilation|persistent)_cache|dump|explain|pjrt"
     r"|disable_jit|transfer_guard)"
 )
-FLAG_PREFIXES = ("XLA_", "TF_", "LIBTPU_", "TPU_", "NCCL_", "CUDA_", "NVIDIA_", "HIP_", "JAX_")
 
 
 def configuration() -> dict[str, Any]:
@@ -56,9 +56,7 @@ class StartupSettings:
         flags = {
             name: value
             for name, value in os.environ.items()
-            if name.startswith(FLAG_PREFIXES)
-            and self._machine.get(name) != value
-            and name.lower() not in options
+            if name.startswith(SETTINGS) and self._machine.get(name) != value and name.lower() not in options
         }
         return {"config": config, "flags": flags}
 

@@ -21,9 +21,16 @@ AXIS_NAMES = "xyzwvu"
 
 
 class Encoder:
-    """Arrays of up to `array_bytes` go to files in `folder`. Mesh axes lose the user's names."""
+    """Arrays of up to `array_bytes` go to files in `folder`. Mesh axes lose the user's names.
 
-    def __init__(self, folder: str = "", array_bytes: int = 0, rename: bool = True) -> None:
+    In a folder that is `movable`, a file goes by its name alone.
+    """
+
+    def __init__(
+        self, folder: str = "", array_bytes: int = 0, rename: bool = True, movable: bool = False
+    ) -> None:
+        self.left_out = False  # whether an array was too large
+        self._movable = movable
         self.types: list[dict[str, Any]] = []
         self.axes: dict[str, list[Any]] = {}
         self._folder, self._array_bytes, self._rename = folder, array_bytes, rename
@@ -62,11 +69,12 @@ class Encoder:
         if not shape and not compat.is_key(getattr(value, "dtype", np.bool_)):
             return {"scalar": self.value(compat.to_host(value).item())}
         if math.prod(shape) * value.dtype.itemsize > self._array_bytes:
+            self.left_out = True
             return None
         if id(value) not in self._files:
             path = os.path.join(self._folder, f"{os.urandom(8).hex()}.npy")
             np.save(path, compat.to_host(value))
-            self._files[id(value)] = value, path
+            self._files[id(value)] = value, os.path.basename(path) if self._movable else path
         return {"file": self._files[id(value)][1]}
 
     def axis(self, name: Any) -> Any:

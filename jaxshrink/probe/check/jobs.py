@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 from .. import compat
+from ..capture.computation import configuration
 from ..capture.encode import Encoder
 from ..compat import tracing
 from ..transform.capture import KeepingCapture
@@ -25,6 +26,7 @@ from ..values.compare import disagreement
 from ..values.evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
 from ..values.loops import LoopFollower, Stuck
 from .memory import memory_plan
+from .vetting import is_harmless
 
 note_p = tracing.marking_primitive("note")
 MOST_DATA = 1 << 30
@@ -232,6 +234,19 @@ class Memory(Job):
         return memory_plan(function.lower(*arguments).compile())
 
 
+class Vet(Job):
+    """What a stored recording needs to know of this JAX before it is read."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        harmless = [path for path in self.options["paths"] if is_harmless(path, self.options["libraries"])]
+        return {"harmless": harmless, "config": configuration()}
+
+
+class Backend(Job):
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        return [jax.devices()[0].platform, jax.devices()[0].device_kind]
+
+
 JOBS: dict[str, type[Job]] = {
     job.__name__.lower(): job
     for job in (Types, Record, Ends, Count, Results, Compare, Memory, Trial, StableHlo)
@@ -239,3 +254,4 @@ JOBS: dict[str, type[Job]] = {
 JOBS.update(
     stuck=StuckLoop, nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap
 )
+JOBS.update(vet=Vet, backend=Backend)

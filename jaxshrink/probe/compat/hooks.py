@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from typing import Any
 import jax
 from jax._src import compiler, distributed, pjit
 from jax._src.interpreters import mlir, pxla
+
+FORGET_EVERY = 100  # computations
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Computation:
     options: dict[str, Any]  # the other arguments of the lowering: shardings, donation, platforms
     calls: int = 0
     compiler_options: dict[str, Any] = field(default_factory=dict)
+    backend: tuple[str, str] | None = None  # the platform and the kind of device, once it is compiled
 
     @property
     def function(self) -> str:
@@ -59,6 +63,10 @@ class Listener:
     def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
         return proceed()
 
+    def hears_later_calls(self, computation: Computation) -> bool:
+        """Otherwise JAX's fast path hides all calls but the first."""
+        return False
+
 
 _thread = threading.local()
 _listeners: list[Listener] = []
@@ -79,8 +87,13 @@ def stop_listening() -> None:
 
 
 def install(listener: Listener) -> None:
-    """Patch JAX. Only a computation's first call is heard, until `hear_every_call`."""
-    _listeners.append(listener)
+    """It takes the place of any other."""
+    _listeners[:] = [listener]
+    _patch_the_steps()
+
+
+@functools.cache
+def _patch_the_steps() -> None:
     # Keyed by id, with the object held so that the id stays its own: modules, then executables.
     origins: dict[int, tuple[Any, Computation]] = {}
     numbers = iter(range(1 << 62))
@@ -91,8 +104,10 @@ def install(listener: Listener) -> None:
     @_patch(mlir, "lower_jaxpr_to_module")
     def _(proceed: Callable[[], Any], name: str, jaxpr: Any, **options: Any) -> Any:
         computation = Computation(next(numbers), str(name), jaxpr, options)
+        if computation.number % FORGET_EVERY == 0:
+            _forget_the_dead(origins)
         with unheard():  # custom_partitioning lowers from inside a lowering or a compilation
-            result = listener.lower(computation, proceed)
+            result = _listeners[0].lower(computation, proceed)
         origins[id(result.module)] = result.module, computation
         return result
 
@@ -107,8 +122,9 @@ def install(listener: Listener) -> None:
     def _(proceed: Callable[[], Any], backend: Any, module: Any, *_: Any, **__: Any) -> Any:
         if not (computation := origin(module)):
             return proceed()
+        computation.backend = backend.platform, backend.devices()[0].device_kind
         with unheard():
-            executable = listener.compile(computation, backend, proceed)
+            executable = _listeners[0].compile(computation, backend, proceed)
         origins[id(executable)] = executable, computation
         return executable
 
@@ -122,19 +138,41 @@ def install(listener: Listener) -> None:
         kept = [getattr(getattr(argument, "_refs", None), "_buf", argument) for argument in kept]
         with unheard():
             # Dispatch is asynchronous: without the wait, a later computation would get the blame.
-            return listener.run(
+            return _listeners[0].run(
                 computation,
                 kept[computation.options.get("num_const_args", 0) :],
                 lambda: jax.block_until_ready(proceed()),
             )
 
+    @_patch(pjit, "_get_fastpath_data")
+    def _(proceed: Callable[[], Any], executable: Any, *_: Any, **__: Any) -> Any:
+        computation = origin(getattr(executable, "xla_executable", None))
+        return None if computation and _listeners[0].hears_later_calls(computation) else proceed()
+
+
+def _forget_the_dead(origins: dict[int, tuple[Any, Computation]]) -> None:
+    """Neither modules nor executables can be referred to weakly."""
+    for key in list(origins):
+        if sys.getrefcount(origins.get(key, (None,))[0]) <= 2:  # the table's, and the argument
+            origins.pop(key, None)
+
+
+def choose_paths_again() -> None:
+    """JAX remembers which calls take the fast path. Nothing is traced or compiled again for this."""
+    for name, cache in vars(pjit).items():
+        if name.startswith("_cpp_pjit_cache"):
+            type(cache).clear_all()
+
 
 def hear_every_call() -> None:
-    """Turn off the C++ fast paths, which hide every call but the first."""
-    pjit._get_fastpath_data = lambda *_, **__: None
+    """Turn off the fast paths of what was compiled ahead of time and of an older pmap, for good."""
     pxla.MeshExecutable.create_cpp_call = lambda *_, **__: None
     if hasattr(jax._src.api, "_PmapFastpathData"):
         jax._src.api._PmapFastpathData = lambda *_, **__: None
+
+
+def has_joined_other_hosts() -> bool:
+    return bool(distributed.global_state.client and distributed.global_state.num_processes != 1)
 
 
 def before_joining_other_hosts(action: Callable[[], None]) -> None:

@@ -9,27 +9,27 @@ from collections.abc import Callable
 from typing import Any
 
 from ..frames import owner, portable
-from ..protocol import FileUsed, InputEnded, ModuleRun
+from ..protocol import FileUsed, InputEnded, ModuleRun, Observe
 from .journal import Journal
 
 MOST_FILES = 10_000
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 
 
-def watch(journal: Journal, read_only: bool) -> None:
+def watch(journal: Journal, how: Observe) -> None:
     seen: set[FileUsed] = set()
 
     def used(path: Any, reads: bool, changes: bool) -> None:
-        if isinstance(path, int) or (len(seen) >= MOST_FILES and not (changes and read_only)):
+        if isinstance(path, int) or (len(seen) >= MOST_FILES and not (changes and how.read_only)):
             return
         path = os.path.abspath(os.fsdecode(path))
-        if owner(path) != "user" or path.startswith((*_SYSTEM, journal.folder)) or "__pycache__" in path:
+        if owner(path) != "user" or path.startswith((*_SYSTEM, how.folder)) or "__pycache__" in path:
             return
         event = FileUsed(portable(path), reads, changes)
         if event not in seen:
             seen.add(event)
             journal.write(event)
-        if changes and read_only:
+        if changes and how.read_only:
             os._exit(0)
 
     def opened(path: Any, mode: Any, flags: int) -> None:
@@ -39,7 +39,7 @@ def watch(journal: Journal, read_only: bool) -> None:
         path = getattr(code, "co_filename", "<")
         if owner(path) == "user":
             for name, module in list(sys.modules.items()):
-                if getattr(module, "__dict__", {}).get("__file__") == path:
+                if getattr(module, "__dict__", {}).get("__file__") == path and name != "__mp_main__":
                     journal.write(ModuleRun(name, portable(path), module.__package__))
 
     handlers: dict[str, Callable[..., None]] = {"open": opened, "exec": executed}
@@ -51,6 +51,9 @@ def watch(journal: Journal, read_only: bool) -> None:
             handlers[event](*arguments)
 
     sys.addaudithook(hear)
+
+
+def copy_input(journal: Journal) -> None:
     sys.stdin = io.TextIOWrapper(io.BufferedReader(_CopiedInput(journal)), sys.stdin.encoding)
 
 

@@ -1,4 +1,4 @@
-"""The journal of an observed program."""
+"""The journal of an observed process, and the files beside it."""
 
 from __future__ import annotations
 
@@ -6,24 +6,53 @@ import contextlib
 import os
 import resource
 import sys
-from typing import Any
+import time
+from typing import TYPE_CHECKING, Any
 
 from .. import frames
 from ..protocol import Message, ProgramFailed, StepFailed
 
+if TYPE_CHECKING:
+    from ..capture.encode import Encoder
+
 
 class Journal:
-    """One event a line, written at once, so that a crash loses nothing."""
+    """One event a line, written at once, so that a crash loses nothing. Until `open`, events are held."""
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._file = os.open(os.path.join(folder, "journal"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self._file: int | None = None
+        self._held: list[Message] = []
         self._process = os.getpid()
         self._errors: list[BaseException] = []
 
+    def open(self) -> None:
+        os.makedirs(self.folder, exist_ok=True)
+        self._file = os.open(os.path.join(self.folder, "journal"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        while self._held:
+            self.write(self._held.pop(0))
+
+    def close(self) -> None:
+        if self._file is not None:
+            os.close(self._file)
+        self._file = None
+
     def write(self, event: Message) -> None:
-        if os.getpid() == self._process:  # a forked child has no part in it
+        if os.getpid() != self._process:  # a forked child has its own
+            return
+        if self._file is None:
+            self._held.append(event)
+        else:
             os.write(self._file, event.line())
+
+    def write_file(self, name: str, text: str) -> None:
+        with open(os.path.join(self.folder, name), "w") as file:
+            file.write(text)
+
+    def encoder(self, array_bytes: int) -> Encoder:
+        from ..capture.encode import Encoder  # which imports JAX
+
+        return Encoder(self.folder, array_bytes, movable=True)
 
     def end_program(self, status: int) -> None:
         """What was sought is in the journal, so the rest of the program need not be waited for."""
@@ -45,5 +74,6 @@ class Journal:
                 classes=[base.__name__ for cause in causes for base in type(cause).__mro__],
                 had_children=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0,
                 in_thread=in_thread,
+                time=time.time(),
             )
         )

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.abc
-import importlib.util
 import math
 import os
 import runpy
@@ -11,70 +9,38 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
 from typing import Any
 
 from ..protocol import Observe
-from . import footprint, pytest_plugin
+from . import children, footprint, pytest_plugin
 from .journal import Journal
 
 EXIT_SECONDS, IDLE_SECONDS = 2, 5
 
 
-class AfterImport(importlib.abc.MetaPathFinder):
-    """Calls `action` once JAX is imported, with the variables that the import has set.
-
-    Not before: scripts set their own variables first.
-    """
-
-    def __init__(self, action: Callable[[dict[str, str]], None]) -> None:
-        self._action = action
-        self._searching = threading.local()
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "jax" or getattr(self._searching, "now", False):
-            return None
-        self._searching.now = True
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._searching.now = False
-        if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def execute_then_act(module: Any) -> None:
-                before = set(os.environ)
-                execute(module)
-                sys.meta_path.remove(self)
-                self._action({name: os.environ[name] for name in os.environ.keys() - before})
-
-            spec.loader.exec_module = execute_then_act
-        return spec
-
-
 def main(how: Observe) -> None:
     journal = Journal(how.folder)
-    machine = {name: value for name, value in os.environ.items() if name not in how.flags}
-
-    def start_watching(own: dict[str, str]) -> None:
-        from .listeners import watch_jax
-
-        watch_jax(journal, {**machine, **own}, how)
+    journal.open()
 
     def thread_failed(failure: Any) -> None:
         if not isinstance(failure.exc_value, SystemExit):
             journal.program_failed(failure.exc_value, in_thread=True)
-            _exit_once_idle()
+            if not how.unhindered:
+                _exit_once_idle()
         print_exception(failure)
 
-    if "jax" in sys.modules:  # by sitecustomize, or a .pth file
-        start_watching({})
-    else:
-        sys.meta_path.insert(0, AfterImport(start_watching))
+    def failed(error: BaseException, status: int) -> None:
+        journal.program_failed(error)
+        if not how.unhindered:
+            _exit_soon(status)
+
+    children.watch_with_children(journal, how)
     print_exception, threading.excepthook = threading.excepthook, thread_failed
     sys.argv = [how.script, *how.args]
     sys.path.insert(0, how.home)
-    footprint.watch(journal, how.read_only)
+    if not how.unhindered:
+        footprint.watch(journal, how)
+        footprint.copy_input(journal)
     if how.module and how.script == "pytest":
         sys.argv += pytest_plugin.enable(journal.write)
     try:
@@ -84,13 +50,11 @@ def main(how: Observe) -> None:
             run_as_main(how.script)
     except SystemExit as error:
         if error.code not in (0, None):
-            journal.program_failed([*pytest_plugin.errors, error][0])
-            _exit_soon(error.code if isinstance(error.code, int) else 1)
+            failed([*pytest_plugin.errors, error][0], error.code if isinstance(error.code, int) else 1)
         raise
     except BaseException as error:
-        journal.program_failed(error)
+        failed(error, 1)
         traceback.print_exc(file=sys.__stderr__)
-        _exit_soon(1)
         sys.exit(1)
 
 

@@ -18,7 +18,6 @@ import numpy as np
 
 from .. import compat
 from ..capture import origins
-from ..capture.encode import Encoder
 from ..compat import hooks, tracing
 from ..protocol import TransformationSaved, log_fault
 from ..transform import calls, forms, keeping
@@ -32,9 +31,11 @@ MOST_ERRORS, MOST_WITH_VALUES = 5, 30
 RETURN_A_FUNCTION = ("vjp", "linearize")
 
 Saved = list[tuple[int, list[Any]]]  # the number of each computation, and its arguments
+_replaced: list[tuple[Any, str, Any]] = []  # JAX's own functions
 
 
 def watch(watcher: Watcher, with_values: bool) -> None:
+    stop_watching()
     saver = Saver(watcher, with_values)
     calls.listen(saver.make)
     for (module, names), wrap in [
@@ -42,7 +43,14 @@ def watch(watcher: Watcher, with_values: bool) -> None:
         (tracing.BACKWARD_PASSES, saver.around_a_backward_pass),
     ]:
         for name in names:
+            _replaced.append((module, name, getattr(module, name)))
             tracing.replace_function(module, name, wrap)
+
+
+def stop_watching() -> None:
+    calls.listen(lambda call, outer: call.real())
+    while _replaced:
+        setattr(*_replaced.pop())
 
 
 class Saver:
@@ -151,7 +159,7 @@ class Saver:
                         stack.enter_context(context())
                     jaxpr = jax.make_jaxpr(lambda: _derivatives(call))()
                     for expands in (True, False):
-                        capture = KeepingCapture(Encoder(self._watcher.journal.folder, array_bytes), expands)
+                        capture = KeepingCapture(self._watcher.journal.encoder(array_bytes), expands)
                         text, number = json.dumps({**capture.whole(jaxpr), **settings}), next(self._numbers)
                         with open(os.path.join(self._watcher.journal.folder, f"{number}.json"), "w") as file:
                             file.write(text)

@@ -1,12 +1,15 @@
 """Reduce the program's Python source."""
 
 from jaxshrink.errors import Declined
+from jaxshrink.recording.stored_evidence import what_is_lacking
 from jaxshrink.run import Checkpoints, Repro
 from jaxshrink.session import Session
 from jaxshrink.symptoms import Diagnosis
 
 
 def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> Repro | Declined:
+    if not diagnosis.evidence.can_run_again:
+        return Declined(what_is_lacking(diagnosis.recording))
     if session.options.private:
         return Declined("--private forbids a repro made of its source")
     if diagnosis.symptom.source is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxshrink.errors import Declined, UsageError
 from jaxshrink.inputs import read_text
-from jaxshrink.probe.protocol import FileUsed, ModuleRun, ProgramFailed, PytestItem
+from jaxshrink.probe.protocol import ChildStarted, FileUsed, ModuleRun, ProgramFailed, PytestItem
 from jaxshrink.recording import Evidence
 from jaxshrink.routes.python.files import Mirror
 from jaxshrink.source import Module, merged
@@ -17,6 +17,17 @@ _STRING = re.compile(r"""["']([^"'\n\0]{1,200})["']""")
 _FIXTURE = re.compile(
     r"^ *@(?:pytest\.)?fixture\b(?:\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))?.*\n", re.MULTILINE
 )
+_WITHOUT_WORKERS = """\
+import concurrent.futures, multiprocessing, multiprocessing.pool, multiprocessing.process
+concurrent.futures.ProcessPoolExecutor = lambda max_workers=1, mp_context=None, *rest, **keywords: (
+    concurrent.futures.ThreadPoolExecutor(1, "", *rest, **keywords)
+)
+multiprocessing.Pool = lambda processes=1, *rest, maxtasksperchild=None, **keywords: (
+    multiprocessing.pool.ThreadPool(1, *rest, **keywords)
+)
+multiprocessing.context.BaseContext.Pool = staticmethod(multiprocessing.Pool)
+multiprocessing.process.BaseProcess.start = lambda process: process.run()
+multiprocessing.process.BaseProcess.join = lambda *_, **__: None"""
 
 
 class Project:
@@ -90,6 +101,8 @@ class Project:
         if end and end.in_thread:  # an exception must reach the main thread to fail the program
             lines += ["import threading", "threading.Thread.start = lambda thread: thread.run()"]
             lines += ["threading.Thread.join = lambda *_, **__: None"]
+        if (child := self._recording.last(ChildStarted)) and child.is_worker:
+            lines.append(_WITHOUT_WORKERS)
         return "".join(f"{line}\n" for line in lines)
 
     def _mirror(self, modules: list[Path]) -> Mirror:

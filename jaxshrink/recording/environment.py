@@ -1,0 +1,41 @@
+"""The interpreter in which a stored recording is reduced."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+
+from jaxshrink.environments import Header, Interpreter, build, choose_interpreter, has_all
+from jaxshrink.environments.pins import pins_for
+from jaxshrink.errors import UsageError
+from jaxshrink.machines import without_device_packages
+from jaxshrink.session import Log, Options
+
+# Installing a package runs its code sooner or later, so a recording can ask for no others than these.
+_KNOWN = re.compile(r"jax|jaxlib|numpy|scipy|libtpu|jax[-_]metal|jax[-_]cuda1[23][-_](?:plugin|pjrt)")
+
+
+def installable(packages: Mapping[str, str]) -> dict[str, str]:
+    return {name: version for name, version in packages.items() if _KNOWN.fullmatch(name)}
+
+
+def interpreter_for(
+    python: str, packages: Mapping[str, str], platform: str | None, options: Options, log: Log
+) -> Interpreter:
+    """The one of --python, else the usual one if it has the same JAX, else a new one."""
+    if options.python:
+        return choose_interpreter(options.python, None)
+    if "jax" not in packages:
+        raise UsageError(f"{options.script} does not say which JAX it was made with. Pass --python.")
+    pins = pins_for(installable(packages))
+    if options.target or platform == "cpu":
+        pins = without_device_packages(pins)
+    if others := sorted(packages.keys() - installable(packages).keys()):
+        log.note(f"To use the recorded {', '.join(others)}, install that yourself and pass --python.")
+    if has_all((usual := choose_interpreter(None, None)).path, pins):
+        return Interpreter(usual.path, f"{usual.why}, which has the recorded JAX")
+    header = Header(f"=={'.'.join(python.split('.')[:2])}.*", pins)
+    building = partial(log.say, f"Building an environment with {', '.join(pins)}.", shareable=True)
+    try:
+        return Interpreter(build(header, wheels_only=True, on_build=building), "built from the recording")
+    except UsageError as error:
+        raise UsageError(f"{error}\nPass an interpreter that has the recorded JAX with --python.") from None

@@ -1,0 +1,135 @@
+"""Run the program once, as it would run without jaxshrink, and keep a recording."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from jaxshrink.failure import Failure
+from jaxshrink.machines import read_step
+from jaxshrink.probe.protocol import ProgramFailed
+from jaxshrink.processes import Child, Ending, scratch_folder
+from jaxshrink.recording import storing
+from jaxshrink.recording.blame import at_fault
+from jaxshrink.recording.given import Given
+from jaxshrink.recording.opening import is_a_recording, open_one
+from jaxshrink.recording.recording import STOPPED, Recording, Verdict
+from jaxshrink.recording.storing import Manifest
+from jaxshrink.recording.subject import Subject
+from jaxshrink.session import Clock, Log, Options, Progress, Session
+from jaxshrink.text import count_tokens
+
+# How a terminal or a scheduler asks a job to end, and how a scheduler warns it.
+ENDING, WARNING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGXCPU"), ("SIGUSR1", "SIGUSR2")
+LONG_STEP_SECONDS = 3
+
+
+def record(options: Options, every_call: bool, progress: Progress) -> Path:
+    """Returns the recording's folder. Given a recording, this makes a copy, which may be private."""
+    manifest = Manifest(time.time(), nan=options.nan, compare=options.compare, private=options.private)
+    if not options.module and is_a_recording(Path(options.script)):
+        return _copy(options)
+    given = Given(options)
+    with given.started(Clock(None), Log(progress, options.private)) as session:
+        subject = given.subject(session)
+        manifest = replace(manifest, tokens=count_tokens(subject.text))
+        folder = storing.claim(options.out, manifest).absolute()
+        _Run(session, manifest, folder).record(subject, every_call)
+    return options.out / folder.relative_to(options.out.absolute())
+
+
+def _copy(options: Options) -> Path:
+    with scratch_folder() as scratch:
+        stored = open_one(Path(options.script), scratch)
+        manifest = replace(stored.manifest, private=options.private or stored.manifest.private)
+        folder = storing.claim(options.out, Manifest(private=manifest.private))
+        storing.finish(stored.recording, manifest, folder)
+    return folder
+
+
+class _Run:
+    def __init__(self, session: Session, manifest: Manifest, folder: Path) -> None:
+        self._session, self._manifest, self._folder = session, manifest, folder
+        # What the probe writes is not private, so then it stays out of the folder.
+        self._raw = session.machine.scratch / "raw" if manifest.private else folder
+        self._signals: list[signal.Signals] = []
+
+    def record(self, subject: Subject, every_call: bool) -> None:
+        options, machine = self._session.options, self._session.machine
+        watch = {"every_call": every_call, "audit": options.compare, "nan": options.nan, "unhindered": True}
+        command, variables = subject.command(self._session, self._raw, **watch)
+        self._raw.mkdir(exist_ok=True)
+        with Child(command, cwd=subject.cwd, env=variables, stdin=0, shown=True) as child:
+            with self._passing_signals_to(child):
+                self._note_the_environment()
+                machine.restart_workers()
+                self._wait_for(child)
+            status = child.status
+        assert status is not None
+        self._finish(Ending(status, child.take_output(), self._seconds))
+
+    @property
+    def _seconds(self) -> float:
+        return time.time() - self._manifest.started
+
+    def _note_the_environment(self) -> None:
+        try:
+            found = self._session.environment
+        except BaseException:
+            storing.discard(self._folder)
+            raise
+        known = {"python": found.python, "system": found.system, "packages": found.packages}
+        self._manifest = replace(self._manifest, **known)  # type: ignore[arg-type]
+        if self._manifest.private:
+            self._finish(Ending(-signal.SIGKILL, "", self._seconds))
+        else:
+            self._manifest.write(self._folder)
+
+    def _wait_for(self, child: Child) -> None:
+        """A private recording is kept as it would be if the whole job were killed in a long step."""
+        noted = None
+        while child.status is None:
+            child.pump()
+            step = read_step(self._raw / "step") if self._manifest.private else None
+            step = step if step and step.seconds > LONG_STEP_SECONDS else None
+            if step != noted:
+                noted = step
+                self._finish(Ending(-signal.SIGKILL, "", self._seconds))
+
+    @contextlib.contextmanager
+    def _passing_signals_to(self, child: Child) -> Iterator[None]:
+        """It may want to save a checkpoint. Python cannot heed Ctrl-C inside XLA, so a second one kills."""
+
+        def pass_on(number: int, _: object) -> None:
+            is_repeated = number == signal.SIGINT and number in self._signals
+            self._signals.append(signal.Signals(number))
+            child.send(signal.SIGKILL if is_repeated else number)
+
+        numbers = [signal.Signals[name] for name in (*ENDING, *WARNING)]
+        numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as by nohup
+        before = [signal.signal(number, pass_on) for number in numbers]
+        try:
+            yield
+        finally:
+            for number, handler in zip(numbers, before):
+                signal.signal(number, handler)
+
+    def _finish(self, ending: Ending) -> None:
+        recording = Recording.read(self._raw, ending, self._session.environment)
+        if name := self._stopped_by(recording):
+            step = read_step(self._raw / "step")
+            failure = Failure(STOPPED, step.phase if step else "trace", name)
+            recording = replace(recording, stated=Verdict(failure, step))
+        storing.finish(at_fault(recording), self._manifest, self._folder)
+
+    def _stopped_by(self, recording: Recording) -> str | None:
+        """The signal, if it came from outside. A program that has failed may have waited for one."""
+        status, end = recording.ending.status, recording.last(ProgramFailed)
+        names = [number.name for number in self._signals if number.name in ENDING]
+        if status < 0 and (name := signal.Signals(-status).name) in (*ENDING, *WARNING, "SIGKILL"):
+            names.append(name)
+        return (
+            names[0] if names and (end is None or end.error in ("KeyboardInterrupt", "SystemExit")) else None
+        )
