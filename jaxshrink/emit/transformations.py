@@ -8,7 +8,7 @@ from typing import Any
 
 from jaxshrink.emit.expr import LAMBDA, Expr, Unprintable, binary, call, dtype, expr, imported, name, pack
 from jaxshrink.emit.rules import Site, Unpacked, prints
-from jaxshrink.program import Atom
+from jaxshrink.program import Atom, Style
 
 # The modules whose functions a repro may call by a recorded name, and how it spells them.
 PUBLIC_MODULES = {"jax.nn": "jax.nn", "jax.numpy": "jnp", "jax.numpy.linalg": "jnp.linalg"}
