@@ -8,12 +8,53 @@ The names here and the command line are the whole public interface.
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from jaxshrink.errors import JaxshrinkError, UsageError
-from jaxshrink.report import Result
 
-__all__ = ["JaxshrinkError", "Result", "UsageError", "shrink"]
+if TYPE_CHECKING:
+    from jaxshrink.report import Result
+
+__all__ = ["JaxshrinkError", "Result", "UsageError", "record", "shrink"]
+
+
+def __getattr__(name: str) -> Any:
+    """pytest imports this package for its plugin, so nothing more is imported until it is needed."""
+    if name != "Result":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from jaxshrink.report import Result
+
+    return Result
+
+
+def record(
+    out: str | os.PathLike[str] = "jaxshrink-recording", *, nan: bool = False
+) -> AbstractContextManager[None]:
+    """Record what fails inside a `with`, in the folder `out`, which `jaxshrink OUT` then reduces.
+
+    An exception goes on as it would without. If nothing fails, no folder is left. With `nan`, a NaN that
+    a computation returns is a failure, and soon raises `FloatingPointError`.
+    """
+    from jaxshrink.recording.block import recorded
+
+    return recorded(Path(out), nan)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext jaxshrink` calls this."""
+
+    def jaxshrink(line: str, cell: str) -> None:
+        """Run the cell, and turn its failure into a few lines that fail the same way.
+
+        Options: --out DIR, --max-time SECONDS, --jobs N, --match REGEX, --nan, --private, --no-explain.
+        """
+        from jaxshrink.notebook import shrink_cell  # which imports JAX
+
+        shrink_cell(shell, line, cell)
+
+    shell.register_magic_function(jaxshrink, "cell")
 
 
 def shrink(
@@ -38,10 +79,11 @@ def shrink(
     nan: bool = False,
     explain: bool = True,
     newest: bool = False,
-) -> Result:
+) -> "Result":
     """Shrink a failing program, write the repro to the folder `out`, and return the result.
 
-    The keywords are the command line's options. With `module`, `path` is a module's name. A program
+    The keywords are the command line's options. With `module`, `path` is a module's name. It
+    may also be a recording. A program
     that does not fail, a repro that cannot be confirmed and Ctrl-C each give a result with that status.
     Bad input raises `UsageError`, and anything else that ends the run `JaxshrinkError`.
     """

@@ -12,4 +12,7 @@ def place_of(subject: Subject, operation: str, origin: Origin) -> Place:
     if user is None:
         return Place(operation, None, None, within, origin.backward, function)
     text = subject.line(user.file, user.line)
+    if cell := subject.cell(user.file, user.line):
+        notebook = str(subject.script.path.absolute()) if subject.script else user.file
+        return Place(operation, notebook, cell[1], within, origin.backward, function, text, cell[0])
     return Place(operation, str(subject.path(user.file)), user.line, within, origin.backward, function, text)

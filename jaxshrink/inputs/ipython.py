@@ -14,6 +14,8 @@ _MAGIC = re.compile(
     r"(?:(?P<sign>!!?|%%?(?=[a-zA-Z]))\s*(?P<name>[\w./-]*)\s*(?P<rest>.*)|\?{1,2}[\w.]+|[\w.]+\?{1,2}"
     r"|(?:pip3?|conda) install .*)\s*$"
 )
+# These are allowed at the top of any cell, but only at the top of a file.
+_FUTURE = re.compile(r"^from __future__ import [\w, ]+\n", re.MULTILINE)
 _RUNS_ITS_CODE = {"time", "timeit", "prun", "capture", "memit", "debug"}
 _TIMING_OPTIONS = re.compile(r"^(?:-[nrpls] ?\w+\s+|-[tcqo]\s+|--no-raise-error\s+)*")
 _PIP_INSTALL = re.compile(r"\bpip3? +(?:-\S+ +)*install +([^;&|#\n]*)")
@@ -32,12 +34,20 @@ def from_cells(cells: Iterable[str]) -> tuple[str, tuple[str, ...]]:
         codes.append(code.rstrip())
         requirements += pip_requirements("\n".join(commands))
     text = "\n".join(filter(None, codes)) + "\n"
-    # These are allowed at the top of any cell, but only at the top of a file.
-    future = re.compile(r"^from __future__ import [\w, ]+\n", re.MULTILINE)
-    text = "".join(future.findall(text)) + future.sub("", text)
+    text = "".join(_FUTURE.findall(text)) + _FUTURE.sub("", text)
     if re.search(r"(?<![\w.])display\(", text) and not re.search(r"(?:import|def) .*\bdisplay\b", text):
         text = re.sub(r"(?<![\w.])display\(", "print(", text)  # a built-in of IPython alone
     return text, tuple(dict.fromkeys(requirements))
+
+
+def places_in(cells: Iterable[str]) -> tuple[tuple[int, int], ...]:
+    """For each line of the script that `from_cells` gives, its cell and its line there, counted from 1."""
+    places = []
+    for number, cell in enumerate(cells, 1):
+        code = _convert(textwrap.dedent(cell))[0].rstrip()
+        lines = enumerate(code.split("\n") if code else [], 1)
+        places += [(not _FUTURE.match(f"{text}\n"), number, line) for line, text in lines]
+    return tuple((number, line) for _, number, line in sorted(places))
 
 
 def has_magics(text: str) -> bool:

@@ -3,12 +3,12 @@
 import ast
 import json
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import decode_source
 from pathlib import Path
 
 from jaxshrink.errors import UsageError
-from jaxshrink.inputs.ipython import from_cells, has_magics
+from jaxshrink.inputs.ipython import from_cells, has_magics, places_in
 from jaxshrink.inputs.transcript import is_transcript, transcript_cells
 
 LARGEST = 10_000_000
@@ -20,17 +20,19 @@ class Script:
     text: str  # plain Python, with \n for newlines
     converted: bool  # Python cannot run the file itself, only `text`
     requirements: tuple[str, ...]  # what its `!pip install` lines ask for
+    cells: tuple[tuple[int, int], ...] = ()  # of a notebook: for each line of `text`, its cell and line there
 
 
 def load(path: Path) -> Script:
     text = read_text(path)
     if path.suffix.lower() == ".ipynb":
-        return _convert(path, _notebook_cells(path, text))
+        cells = _notebook_cells(path, text)
+        return replace(_convert(path, cells), cells=places_in(cells.values()))
     if not (error := syntax_error(text)):
         return Script(path, text, False, ())
     if is_transcript(text):
-        cells = transcript_cells(text)
-        return _convert(path, {f"input {number}": cell for number, cell in enumerate(cells, 1)})
+        inputs = transcript_cells(text)
+        return _convert(path, {f"input {number}": cell for number, cell in enumerate(inputs, 1)})
     if has_magics(text):  # a notebook's cells, pasted into one file
         return _convert(path, {"": text})
     if path.suffix != ".py":

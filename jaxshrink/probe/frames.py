@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sysconfig
 import traceback
 from collections.abc import Iterator
@@ -15,11 +16,25 @@ START = os.getcwd()
 _STDLIB = sysconfig.get_path("stdlib")
 MESSAGE_KEPT = 20_000
 _RULE_KINDS = {"JVPTrace": "jvp", "LinearizeTrace": "jvp", "BatchTrace": "batching"}
+_cells: dict[str, int] = {}  # the number of each notebook cell, by the file that IPython says it is
+
+
+def name_cells(cells: dict[str, int]) -> None:
+    _cells.update(cells)
+    owner.cache_clear()
+    portable.cache_clear()
+
+
+def _cell(path: str) -> int | None:
+    numbered = re.match(r"<ipython-input-(\d+)-", path)
+    return _cells.get(path, int(numbered[1]) if numbered else None)
 
 
 @functools.cache
 def owner(path: str) -> str:
     """Whose file this is: "user", "library", or "internal" for JAX, Python and jaxshrink."""
+    if _cell(path) is not None:
+        return "user"
     if path.startswith(_JAXSHRINK):
         return "internal"
     parts = path.split(os.sep)
@@ -33,6 +48,8 @@ def owner(path: str) -> str:
 @functools.cache
 def portable(path: str) -> str:
     """A library's file by its place among the packages; another, by the way there from the first folder."""
+    if (number := _cell(path)) is not None:
+        return f"cell {number}"
     if owner(path) == "library":
         return path.rpartition("-packages" + os.sep)[2]
     return os.path.relpath(path, START)

@@ -32,11 +32,11 @@ def outcome(folder: Path) -> tuple[str, int]:
         if failure and failure.kind == STOPPED and not recording.shows_bad_numbers:
             lines.append(how_it_was_stopped(recording))
             command += " --hang-after 60"
-        elif not recording.computations:
+        elif not recording.numbers:
             lines.append(f"No computation is at fault, and {what_is_lacking(recording)}.")
-        if recording.computations:
+        if recording.numbers:
             lines += ["Reduce it, here or on another machine, with:", f"  {command}"]
-        return printable("\n".join(lines)), 0 if recording.computations else 4
+        return printable("\n".join(lines)), 0 if recording.numbers else 4
 
 
 def listing(path: Path) -> str:

@@ -149,7 +149,7 @@ def _open(path: Path, folder: Path, place: str) -> Stored:
     )
     recording = Recording.read(folder, recording.ending, environment)
     recording = replace(recording, stated=Verdict(failure, step))
-    for number in recording.computations:
+    for number in recording.numbers:
         with contextlib.suppress(Unreadable):
             recording.program(number)
     return Stored(replace(finished, private=manifest.private), recording, place)

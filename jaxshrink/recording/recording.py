@@ -134,6 +134,11 @@ class Recording:
         return [int(path.stem) for path in files]
 
     @property
+    def numbers(self) -> list[int]:
+        """Of all that it holds. An operation that made a NaN has a negative one."""
+        return [*self.computations, *(int(path.stem) for path in self.folder.glob("-[0-9]*.json"))]
+
+    @property
     def nan(self) -> Nan | None:
         """The maker of the last NaN that a computation returned, and that no later one masked."""
         standing: dict[int, NanMade] = {}

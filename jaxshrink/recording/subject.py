@@ -3,6 +3,7 @@
 import hashlib
 import linecache
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -63,6 +64,14 @@ class Subject:
     def path(self, recorded: str) -> Path:
         """Where a file is that a recording names."""
         return Path(os.path.normpath(self.cwd / recorded))
+
+    def cell(self, recorded: str, number: int) -> tuple[int, int] | None:
+        """The cell of a notebook that a line is in, and its number there."""
+        if named := re.fullmatch(r"cell (\d{1,9})", recorded):
+            return int(named[1]), number
+        is_the_script = self.script and self.path(recorded) == self.path(self.name)
+        places = self.script.cells if self.script and is_the_script else ()
+        return places[number - 1] if 0 < number <= len(places) else None
 
     def line(self, recorded: str, number: int) -> str | None:
         """The text of a line that a recording names, if its file is there."""

@@ -70,10 +70,10 @@ def _keep_only(harmless: set[str], plain: dict[str, Any]) -> None:
 
 def _print_each(session: Session, recording: Recording) -> None:
     """Data of the wrong form raises here, and not in the middle of the search."""
-    for number in recording.computations:
+    for number in recording.numbers:
         with contextlib.suppress(Unprintable, Unreadable):
             emit(recording.program(number), session.api, LastLine.HAND_OVER)
     if recording.step:
         with contextlib.suppress(Unreadable):
             recording.failing_call()
-    assert recording.nan is None or recording.nan.computation in recording.computations
+    assert recording.nan is None or recording.nan.computation in recording.numbers

@@ -39,7 +39,8 @@ def _places(places: list[Place]) -> list[str]:
     """One item for each line of the user's, with its text and the operations that it made."""
     by_line: dict[str, list[Place]] = {}
     for place in places:
-        if where := f"{os.path.relpath(place.file)}:{place.line}" if place.file else place.library:
+        where = f"{os.path.relpath(place.file)}:{place.line}" if place.file else place.library
+        if where := where if place.cell is None else f"cell {place.cell}, line {place.line}":
             by_line.setdefault(where, []).append(place)
     lines = []
     for where, group in list(by_line.items())[:MOST_PLACES]:

@@ -47,10 +47,13 @@ class Place:
     backward: bool = False  # made by reverse-mode differentiation of that line
     function: str | None = None  # the public function of JAX's that made it, such as "jnp.linalg.norm"
     text: str | None = None  # of the user's line
+    cell: int | None = None  # of a notebook; `line` then counts within it
 
     @property
     def on_line(self) -> str:
         """The end of a sentence."""
+        if self.cell is not None:
+            return f" on line {self.line} of cell {self.cell}"
         return f" on line {self.line} of {Path(self.file).name}" if self.file else ""
 
 

@@ -35,14 +35,17 @@ def configuration() -> dict[str, Any]:
 
 
 class StartupSettings:
-    """Made when JAX has just been imported, to tell later what differs from a plain start."""
+    """Made when JAX has just been imported, to tell later what differs from a plain start.
 
-    def __init__(self, machine: dict[str, str]) -> None:
-        self._machine = machine
+    Without a `machine` it is too late for that. Then everything counts, and the driver sorts it out.
+    """
+
+    def __init__(self, machine: dict[str, str] | None) -> None:
+        self._machine = machine or {}
         self._defaults = {
-            name: value
+            name: object() if machine is None else value
             for name, value in configuration().items()
-            if os.environ.get(name.upper()) == machine.get(name.upper())
+            if machine is None or os.environ.get(name.upper()) == machine.get(name.upper())
         }
 
     def changes(self) -> dict[str, Any]:

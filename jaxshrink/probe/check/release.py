@@ -27,7 +27,7 @@ def describe() -> dict[str, Any]:
         "system": f"{platform.system()} {platform.machine()}",
         "os_release": _os_release(),
         "nvidia_smi": _nvidia_smi(),
-        "packages": _packages(),
+        "packages": packages(),
         "names": dict(pair for module in MODULES for pair in _names(module)),
     }
 
@@ -52,7 +52,7 @@ def _nvidia_smi() -> str:
     return re.split(r"(?m)^(?:\+-+\+\n)?.*Processes:", done.stdout)[0].strip()
 
 
-def _packages() -> dict[str, str]:
+def packages() -> dict[str, str]:
     """JAX, the numerical packages under it, and any backend plugin."""
     found: dict[str, str] = {}
     for package in importlib.metadata.distributions():

@@ -37,6 +37,9 @@ class Checker(hooks.Listener):
         self._marker = Marker(marker)
         self.begin(None)
 
+    def close(self) -> None:
+        self._marker.close()
+
     def begin(self, last_phase: str | None) -> None:
         self._last_phase = last_phase
         self._failed: tuple[str, BaseException] | None = None
@@ -86,14 +89,14 @@ def _serve(requests: int, replies: int, checker: Checker) -> None:
             if request.job == "retire":
                 os._exit(0)
             _send(replies, Accepted(own_id))
-            reply = Answered(release.describe()) if request.job == "describe" else _run(checker, request)
+            reply = Answered(release.describe()) if request.job == "describe" else answer(checker, request)
             if os.getpid() != own_id:  # the candidate forked, and this is its child
                 os._exit(0)
             _send(replies, reply)
     os.killpg(0, 9)  # the driver is gone
 
 
-def _run(checker: Checker, request: Request) -> Answered:
+def answer(checker: Checker, request: Request) -> Answered:
     """Run a file as `__main__`. For any job but "run" and "follow", the file hands a function to `probe`."""
     value, raised = None, None
 

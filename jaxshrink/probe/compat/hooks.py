@@ -54,6 +54,8 @@ class Computation:
 class Listener:
     """Each method is given the step as `proceed`, and returns its result."""
 
+    hears_calls = True  # and so waits for them
+
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
         return proceed()
 
@@ -130,7 +132,7 @@ def _patch_the_steps() -> None:
 
     @_patch(pxla.ExecuteReplicated, "__call__")
     def _(proceed: Callable[[], Any], executor: Any, *arguments: Any) -> Any:
-        if not (computation := origin(executor.xla_executable)):
+        if not (_listeners[0].hears_calls and (computation := origin(executor.xla_executable))):
             return proceed()
         computation.calls += 1
         kept = [argument for i, argument in enumerate(arguments) if i in executor.kept_var_idx]

@@ -20,10 +20,14 @@ def watch_jax(journal: Journal, settings: StartupSettings, how: Observe) -> Watc
     elif how.nan:
         kind = NanWatcher
     watcher = kind(journal, settings, how)
-    hooks.install(watcher)
-    transformations.watch(watcher, how.transformed_values)
+    listen(watcher, how.transformed_values)
     if how.every_call:
         hooks.hear_every_call()
     if hooks.has_joined_other_hosts():
         journal.write(JoinedOtherHosts())
     return watcher
+
+
+def listen(watcher: Watcher, transformed_values: bool = False) -> None:
+    hooks.install(watcher)
+    transformations.watch(watcher, transformed_values)

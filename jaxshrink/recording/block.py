@@ -1,0 +1,60 @@
+"""Record a block of this very process. It is the one place where the driver's code and the probe meet."""
+
+import contextlib
+import functools
+import platform
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from jaxshrink.probe.check import release
+from jaxshrink.probe.protocol import Observe
+from jaxshrink.probe.record import in_process
+from jaxshrink.processes import Ending
+from jaxshrink.recording import contents, storing
+from jaxshrink.recording.recording import Recording
+from jaxshrink.recording.storing import Manifest
+from jaxshrink.report import Environment
+
+
+class Block:
+    """Making one starts to record. If the process dies before `end`, the folder holds what is known."""
+
+    def __init__(self, out: Path, *, nan: bool = False, every_call: bool = False) -> None:
+        self._manifest = replace(_manifest(), started=time.time(), nan=nan)
+        self.folder = storing.claim(out, self._manifest)
+        self._absolute = self.folder.absolute()
+        in_process.begin(Observe(str(self._absolute), nan=nan, every_call=nan or every_call))
+
+    def end(self, error: BaseException | None) -> bool:
+        """Whether there is a failure. Otherwise the folder is removed."""
+        in_process.end(error)
+        ending = Ending(1 if error else 0, "", time.time() - self._manifest.started)
+        recording = Recording.read(self._absolute, ending, Environment(sys.executable, "", "", {}))
+        if recording.failure or recording.shows_bad_numbers:
+            storing.finish(recording, self._manifest, self._absolute)
+            return True
+        storing.discard(self._absolute)
+        return False
+
+
+@contextlib.contextmanager
+def recorded(out: Path, nan: bool) -> Iterator[None]:
+    block, error = Block(out, nan=nan), None
+    folder = block.folder.absolute()
+    try:
+        yield
+    except Exception as raised:
+        error = raised
+        raise
+    finally:
+        if block.end(error):
+            print(contents.outcome(block.folder if block.folder.exists() else folder)[0], file=sys.stderr)
+
+
+@functools.cache
+def _manifest() -> Manifest:
+    system = f"{platform.system()} {platform.machine()}"
+    return Manifest(python=platform.python_version(), system=system, packages=release.packages())
