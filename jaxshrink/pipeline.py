@@ -30,15 +30,15 @@ def shrink_given(given: Given, progress: Progress) -> Result:
         outputs = Outputs(session, folder, known)
         checkpoints = Checkpoints(session, outputs.confirmed)
         try:
-            evidence = given.evidence(session, subject)
-            reduce(session, diagnose(evidence), checkpoints, outputs)
-            if checkpoints.confirmed and options.explain:
-                for findings in explain(session, checkpoints.confirmed.repro):
-                    outputs.explained(findings)
+            reduce(session, diagnose(given.evidence(session, subject)), checkpoints, outputs)
         except DidNotFail as error:
             return outputs.not_reproduced(str(error))
         except Stop:
             checkpoints.confirm_in_haste()
+        if checkpoints.confirmed and options.explain and not clock.interrupted:
+            with contextlib.suppress(Stop):
+                for findings in explain(session, checkpoints.confirmed.repro):
+                    outputs.explained(findings)
         return outputs.finish()
 
 

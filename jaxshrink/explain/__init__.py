@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from jaxshrink.explain.guilty_pass import guilty_pass
+from jaxshrink.explain.members import members
 from jaxshrink.explain.newest import newest
 from jaxshrink.explain.stablehlo import stablehlo
 from jaxshrink.explain.unsupported import unsupported
@@ -16,7 +17,15 @@ from jaxshrink.run import Repro
 from jaxshrink.session import Session
 
 Explainer = Callable[[Session, Repro], Findings]
-EXPLAINERS: list[Explainer] = [stablehlo, what_matters, unsupported, guilty_pass, workarounds, newest]
+EXPLAINERS: list[Explainer] = [
+    members,
+    stablehlo,
+    what_matters,
+    unsupported,
+    guilty_pass,
+    workarounds,
+    newest,
+]
 SECONDS = 60  # for each
 LONGER: dict[Explainer, float] = {newest: 600}  # the user has agreed to a download
 logger = logging.getLogger(__name__)

@@ -80,6 +80,16 @@ def describe(error: BaseException) -> dict[str, Any]:
     return {**described, "rule": _rule_under_way(stack)}
 
 
+def place_of(error: BaseException) -> list[Any] | None:
+    """The user's innermost frame, as an origin. Of a transformed operation, that where it was made."""
+    made = [cause for cause in chain(error) if type(cause).__name__ == "JaxStackTraceBeforeTransformation"]
+    for frame, line in reversed(list(traceback.walk_tb([*made, error][0].__traceback__))):
+        code = frame.f_code
+        if owner(code.co_filename) == "user":
+            return [[portable(code.co_filename), line, code.co_name], None, False]
+    return None
+
+
 def _rule_under_way(stack: list[FrameType]) -> str:
     """The innermost, as in "transpose of mul". Of a loop or a call, which may come and go, only its kind."""
     for frame in reversed(stack):

@@ -52,6 +52,7 @@ class Observe(Message):
     read_only: bool = False  # end the program when it is about to change a file
     wanted: list[Any] = field(default_factory=list)  # [computation or None, call]: save these arguments
     transformed_values: bool = False  # save the functions under `grad` and `vmap`, with their arguments
+    members: bool = False  # when a call fails, run each member of the latest `vmap` on its own
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ class ProgramFailed(Raised):
     had_children: bool
     in_thread: bool
     time: float = 0.0
+    place: list[Any] | None = None  # the origin of the line that it came from
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,13 @@ class TransformationSaved(Message):
     computations: list[int]
     why: str  # "raised", "check_grads", "nan" or "first call"
     error: str = ""  # the class of what it raised
+
+
+@dataclass(frozen=True)
+class MembersFailed(Message):
+    origin: list[Any]  # of the `vmap`
+    tried: int
+    failing: list[Any]  # the index of each, with the text of its small arguments by their names
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,19 @@
 from jaxshrink.report.folder import OutputFolder
 from jaxshrink.report.markdown import report_markdown
 from jaxshrink.report.privacy import scrubbed, shareable
-from jaxshrink.report.result import FORMAT, Environment, Findings, Place, Result, Route, Size, Status
+from jaxshrink.report.result import (
+    FORMAT,
+    STATEMENT,
+    Environment,
+    Findings,
+    Place,
+    Result,
+    Route,
+    Size,
+    Status,
+)
 
 __all__ = [
-    "FORMAT", "Environment", "Findings", "OutputFolder", "Place", "Result", "Route", "Size", "Status",
-    "report_markdown", "scrubbed", "shareable",
+    "FORMAT", "STATEMENT", "Environment", "Findings", "OutputFolder", "Place", "Result", "Route", "Size",
+    "Status", "report_markdown", "scrubbed", "shareable",
 ]  # fmt: skip

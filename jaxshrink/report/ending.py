@@ -3,7 +3,7 @@
 import os
 
 from jaxshrink.report import causes
-from jaxshrink.report.result import Place, Result
+from jaxshrink.report.result import STATEMENT, Place, Result
 
 MOST_PLACES, LONGEST_TEXT = 8, 100
 
@@ -56,9 +56,9 @@ def makings(places: list[Place]) -> list[str]:
         alike.setdefault((place.function, place.library, place.backward), {})[place.operation] = None
     lines = []
     for (function, library, backward), operations in alike.items():
-        parts = [", ".join(operations)]
+        parts = [", ".join(name for name in operations if name != STATEMENT)]
         if function and function not in operations:
-            parts.append(f"from {function}")
+            parts.append(f"from {function}" if parts[0] else function)
         if library:
             parts.append(f"via {library}")
         if backward:

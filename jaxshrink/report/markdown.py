@@ -22,11 +22,10 @@ def report_markdown(result: Result, error: str, launcher: str = "") -> str:
     parts += [_fenced(result.repro, "python") if len(result.repro) <= LONGEST_REPRO else ""]
     parts += [_about_the_repro(result), *(_without_hardware(result, launcher) if result.target else [])]
     parts += _section("Controls", _controls(result))
-    made = ending.makings([p for p in result.origins if p.function or p.library or p.backward])
-    parts += _section("Where the operations came from", [f"`{making}`" for making in made])
-    parts += _section(
-        "All that this backend refuses", [f"`{one}`" for one in ending.makings(result.unsupported)]
-    )
+    origins = result.origins if result.route == "graph" else []  # a reduced source shows them itself
+    made = ending.makings([place for place in origins if place.function or place.library or place.backward])
+    parts += _section("Where the operations came from", list(map(_code, made)))
+    parts += _section("All that this backend refuses", list(map(_code, ending.makings(result.unsupported))))
     chains = [" <- ".join(f"`{place.operation}`" for place in chain) for chain in result.nan_chain]
     parts += _section("What made the operands", [f"operand {i}: {c}" for i, c in enumerate(chains) if c])
     parts += _section("Why", causes.guilty_pass_sentences(result))
@@ -114,6 +113,10 @@ def _folded(title: str, text: str, language: str) -> str:
 def _fenced(text: str, language: str = "text") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _code(text: str) -> str:
+    return f"`{' '.join(text.replace('`', ' ').split())[: LINE_LENGTH - 2]}`"
 
 
 def _plain(text: str) -> str:

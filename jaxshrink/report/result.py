@@ -8,6 +8,7 @@ from typing import Any, Literal
 from jaxshrink.failure import Failure, Kind
 
 FORMAT = 1
+STATEMENT = "statement"  # the operation of a place on the source route
 HLO_FILE = "before_pass.hlo"
 
 Status = Literal["reduced", "not-reproduced", "unconfirmed", "interrupted", "running"]

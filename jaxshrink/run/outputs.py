@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from jaxshrink.failure import Failure
 from jaxshrink.machines import LAUNCHER
 from jaxshrink.report import (
+    STATEMENT,
     Environment,
     Findings,
     OutputFolder,
@@ -148,7 +149,8 @@ class Outputs:
         fields |= {"stats": stats, "notes": [*log.notes, *fields.get("notes", [])], **self._known}
         result = Result(status, message, folder=self._folder.path, **fields)
         if "origins" in self._known:  # an earlier run's, of which some have gone since
-            result = replace(result, origins=[p for p in result.origins if p.operation in result.primitives])
+            left = [*result.primitives, STATEMENT]
+            result = replace(result, origins=[place for place in result.origins if place.operation in left])
         if self._session.options.private:
             return shareable(result, self._confirmed.outcome.failure if self._confirmed else None)
         return result

@@ -48,6 +48,28 @@ def test_a_hang_names_its_loop_and_the_carry_that_it_is_stuck_on(project):
     assert "lax.while_loop" in ran.code
 
 
+def test_names_the_members_of_a_vmap_that_fail_and_the_lines_behind_a_reduced_source(project):
+    ran = project.write("""
+        def refuse(rate):
+            if rate > 100:
+                raise ValueError("too stiff")
+            return rate
+
+        def solve(rate, key):
+            checked = jax.pure_callback(refuse, rate, rate, vmap_method="sequential")
+            return checked * jax.random.normal(key)
+
+        rates = jnp.ones(6).at[4].set(3000)
+        print(jax.jit(jax.vmap(solve))(rates, jax.random.split(jax.random.key(0), 6)))
+    """).shrink()
+    assert ran.result["route"] == "source"
+    assert ran.result["why"] == [
+        "Run one at a time, 1 of 6 members of the vmap on line 16 of failing.py fail: 4.",
+        "Member 4 has rate = 3000.",
+    ]
+    assert {8, 16} <= {place["line"] for place in ran.result["origins"]}
+
+
 def test_lists_all_that_a_backend_refuses_and_offers_the_repro_as_a_test(project):
     project.env |= {"PYTHONPATH": STANDINS, "STANDIN": "metal-legalize"}
     ran = project.write("""

@@ -34,6 +34,10 @@ def evaluated(closed: Any, arguments: Sequence[Any]) -> list[Any]:
     return list(core.eval_jaxpr(*opened(closed), *arguments))
 
 
+def evaluated_with(jaxpr: Any, constants: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+    return list(core.eval_jaxpr(jaxpr, constants, *arguments))
+
+
 def with_constants_as_inputs(closed: Any) -> Any:
     """As much of a jaxpr as a capture reads."""
     jaxpr = opened(closed)[0]

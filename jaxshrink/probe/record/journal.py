@@ -75,5 +75,6 @@ class Journal:
                 had_children=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0,
                 in_thread=in_thread,
                 time=time.time(),
+                place=frames.place_of(error),
             )
         )

@@ -5,9 +5,11 @@ from __future__ import annotations
 from ..capture.computation import StartupSettings
 from ..compat import hooks
 from ..protocol import JoinedOtherHosts, Observe
+from ..transform import calls
 from . import transformations
 from .auditor import Auditor
 from .journal import Journal
+from .members import MemberWatcher
 from .nan_watcher import NanWatcher
 from .watcher import Watcher
 
@@ -19,8 +21,12 @@ def watch_jax(journal: Journal, settings: StartupSettings, how: Observe) -> Watc
         kind = Auditor
     elif how.nan:
         kind = NanWatcher
+    elif how.members:
+        kind = MemberWatcher
     watcher = kind(journal, settings, how)
     listen(watcher, how.transformed_values)
+    if isinstance(watcher, MemberWatcher):
+        calls.listen(watcher.make)
     if how.every_call:
         hooks.hear_every_call()
     if hooks.has_joined_other_hosts():

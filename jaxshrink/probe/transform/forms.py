@@ -6,6 +6,7 @@ other parameters are those of JAX's function, and it returns what that would.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.api_util import flatten_axes
-from jax.tree_util import tree_flatten, tree_leaves, tree_map
+from jax.tree_util import keystr, tree_flatten, tree_flatten_with_path, tree_leaves, tree_map
 
 from .. import compat
 from ..compat.tracing import ShapedArray, evaluated
@@ -30,6 +31,7 @@ class Kept:
     jaxpr: Any  # a closed one
     result_types: list[Any]
     params: dict[str, Any] = field(default_factory=dict)
+    names: Sequence[str] = ()  # of the operands of a `vmap`, as its function knows them
 
 
 Apply = Callable[[Kept, Sequence[Any]], list[Any]]
@@ -211,10 +213,19 @@ def _vmap(
             for i, aval in zip(placed, jaxpr.out_avals)
         ]
         params = {"in_axes": axes, "out_axes": placed, "size": size, "axis_name": axis_name}
-        given = apply(Kept("vmap", jaxpr, result_types, params), operands)
+        names = [name for name, is_chosen in zip(_names(fun, args, kwargs), chosen) if is_chosen]
+        given = apply(Kept("vmap", jaxpr, result_types, params, names), operands)
         return result_tree.unflatten(_filled(results, computed, given))
 
     return mapped
+
+
+def _names(function: Any, args: Any, kwargs: Any) -> list[str]:
+    """For each leaf of the arguments, such as "params['rate']"."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    parameters = dict(enumerate(code.co_varnames[: code.co_argcount] if code else ()))
+    named = [*((parameters.get(i, f"argument {i}"), x) for i, x in enumerate(args)), *sorted(kwargs.items())]
+    return [name + keystr(path) for name, value in named for path, _ in tree_flatten_with_path(value)[0]]
 
 
 # By their names in `jax`: those that return the transformed function, and those that call it at once.

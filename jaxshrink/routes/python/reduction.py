@@ -15,6 +15,7 @@ from jaxshrink.machines import Source
 from jaxshrink.oracle.controls import OF_TRANSFORMATIONS, ON_THE_CPU, WITHOUT_JIT, adopt_controls
 from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.routes.python.files import Mirror
+from jaxshrink.routes.python.origins import Origins
 from jaxshrink.routes.python.project import Project
 from jaxshrink.run import Checkpoints, Repro
 from jaxshrink.search import Pass
@@ -33,6 +34,7 @@ class Reduction:
     def __init__(self, session: Session, diagnosis: Diagnosis, rules: SourceRules) -> None:
         self._session, self._diagnosis, self._rules = session, diagnosis, rules
         self._oracle, self._log = diagnosis.oracle, session.log
+        self._origins = Origins(diagnosis.evidence)
         self._mirror: Mirror | None = None  # the files that a candidate finds in its folder
         self._execution_seconds = math.inf
         self._keeps: Callable[[Code], bool] = lambda code: True  # what it must keep besides the failure
@@ -76,7 +78,8 @@ class Reduction:
     def _repro(self, code: Code) -> Repro:
         pins = pins_of(self._session.machine.host.python, code.packages)
         controls = [*self._oracle.controls, *(["at the reference"] if self._session.reference else [])]
-        return Repro(self._source(code.text), self._diagnosis, "source", {"controls": controls}, pins)
+        findings = {"controls": controls, "origins": self._origins.of(code.text)}
+        return Repro(self._source(code.text), self._diagnosis, "source", findings, pins)
 
     def _start(self) -> Code:
         """The first form of the program that fails in a scratch folder."""

@@ -1,0 +1,33 @@
+"""Which members of a `vmap` make a callback raise, such as the stiff ones in a sweep of solves."""
+
+from jaxshrink.bench.places import place_of
+from jaxshrink.probe.protocol import MembersFailed, TransformationSaved
+from jaxshrink.program.decode import decode_origin
+from jaxshrink.report import Findings
+from jaxshrink.run import Repro
+from jaxshrink.session import Session
+
+MOST_LISTED = 40
+
+
+def members(session: Session, repro: Repro) -> Findings:
+    diagnosis, evidence = repro.diagnosis, repro.diagnosis.evidence
+    transforms = bool(diagnosis.recording.events(TransformationSaved))
+    if not (diagnosis.failure.from_own_callback and transforms and evidence.can_run_again):
+        return {}
+    found = evidence.again("to see which members of its vmap fail", members=True, every_call=True)
+    if not (event := found.last(MembersFailed)) or not event.failing:
+        return {}
+    place = place_of(evidence.subject, "vmap", decode_origin(event.origin))
+    indices = ", ".join(str(index) for index, _ in event.failing[:MOST_LISTED])
+    more = ", ..." if len(event.failing) > MOST_LISTED else ""
+    why = [
+        f"Run one at a time, {len(event.failing)} of {event.tried} members of the vmap{place.on_line} fail: "
+        f"{indices}{more}."
+    ]
+    for index, values in event.failing:
+        if values:
+            why.append(
+                f"Member {index} has {', '.join(f'{name} = {text}' for name, text in values.items())}."
+            )
+    return {"why": why}

@@ -1,0 +1,53 @@
+"""The user's lines that the statements of a reduced source came from."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from jaxshrink.bench.places import place_of
+from jaxshrink.probe.protocol import ModuleRun, ProgramFailed
+from jaxshrink.program import Frame, Origin
+from jaxshrink.program.decode import decode_origin
+from jaxshrink.recording import Evidence
+from jaxshrink.report import STATEMENT, Place
+
+FEWEST_WORDS, SHARE = 3, 0.6  # that a statement must have in common with its original, and of its own
+
+
+class Origins:
+    """Passes inline and merge statements, so each is traced back by the names and numbers that it keeps."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._subject, self._recording = evidence.subject, evidence.recording
+
+    def of(self, text: str) -> list[Place]:
+        """The line at which the program failed comes first."""
+        end = self._recording.last(ProgramFailed)
+        origins = [decode_origin(end.place)] if end and end.place else []
+        for _, words, function in _statements(text):
+            frame, theirs = max(
+                self._originals, key=lambda pair: (len(pair[1] & words), -len(pair[1])), default=(None, set())
+            )
+            if len(theirs & words) >= max(FEWEST_WORDS, SHARE * len(words)):
+                origins.append(Origin(frame, function=function))
+        return list(dict.fromkeys(place_of(self._subject, STATEMENT, origin) for origin in origins))
+
+    @cached_property
+    def _originals(self) -> list[tuple[Frame, set[str]]]:
+        found = []
+        for path in dict.fromkeys(ran.path for ran in self._recording.events(ModuleRun)):
+            with contextlib.suppress(OSError, SyntaxError, ValueError):
+                statements = _statements(self._subject.path(path).read_bytes())
+                found += [(Frame(path, line, ""), words) for line, words, _ in statements]
+        return found
+
+
+def _statements(source: str | bytes) -> Iterator[tuple[int, set[str], str | None]]:
+    """For each simple one: its line, its words, and the first function of JAX's that it calls."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Assign | ast.AugAssign | ast.Expr | ast.Return | ast.Assert | ast.Raise):
+            text = ast.unparse(node)
+            called = re.search(r"\b((?:jax|jnp|lax)\.[\w.]+)\(", text)
+            yield node.lineno, set(re.findall(r"\w+", text)) - {"return"}, called and called[1]
