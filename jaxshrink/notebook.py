@@ -14,7 +14,7 @@ import click
 from IPython.display import Markdown, display
 
 from jaxshrink import processes
-from jaxshrink.cli.display import PlainProgress, print_result
+from jaxshrink.cli.display import live_progress, print_result
 from jaxshrink.cli.shrink import shrink
 from jaxshrink.errors import JaxshrinkError, UsageError
 from jaxshrink.machines import DeviceMachine, Host
@@ -102,9 +102,10 @@ def _reduced(shell: Any, options: Options, folder: Path) -> Result | None:
             print(NO_COMPUTATION)
             return None
         try:
-            result = shrink_given(
-                GivenCell(options, stored, shell.history_manager.input_hist_raw), PlainProgress()
-            )
+            with live_progress() as progress:
+                result = shrink_given(
+                    GivenCell(options, stored, shell.history_manager.input_hist_raw), progress
+                )
         finally:
             in_process.resume()
     if result.repro:

@@ -2,7 +2,7 @@
 
     pip install -e '.[benchmark]'
     python scripts/benchmark.py --out figures                 # everything: about three hours
-    python scripts/benchmark.py --out figures --only corpus   # or: shrink-ray, scale
+    python scripts/benchmark.py --out figures --only corpus   # or: shrink-ray, scale, recording
 
 Each part adds its rows to figures/measurements.json. The tables and the plot are made from that file.
 """
@@ -11,9 +11,9 @@ import json
 from pathlib import Path
 
 import click
-from benchmarks import corpus, scale, shrink_ray, summary
+from benchmarks import corpus, recording, scale, shrink_ray, summary
 
-PARTS = ["corpus", "shrink-ray", "scale"]
+PARTS = ["corpus", "shrink-ray", "scale", "recording"]
 
 
 @click.command(help=__doc__)
@@ -30,13 +30,15 @@ def main(out: Path, only: tuple[str, ...], names: tuple[str, ...], jobs: int) ->
         "corpus": ((case.name, corpus.measure(case, jobs)) for case in cases),
         "shrink-ray": ((c.name, shrink_ray.measure(c, jobs)) for c in cases if shrink_ray.can_test(c)),
         "scale": scale.measure(jobs, names),
+        "recording": recording.measure(names),
     }
     for part in (part for part in PARTS if not only or part in only):
         for name, row in parts[part]:
-            rows[part][name] = row
+            rows.setdefault(part, {})[name] = row
             store.write_text(json.dumps(rows, indent=1))
             click.echo(f"{part}, {name}: { {k: v for k, v in row.items() if k != 'trace'} }", err=True)
     click.echo(summary.tables(rows))
+    click.echo(recording.table(rows.get("recording", {})))
     summary.plot(rows, out / "size-against-time.svg")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.live import Live
 
-PLAIN_LINE_SECONDS = 2
+PLAIN_LINE_SECONDS, LONGEST_SILENCE_SECONDS = 2, 15
 
 
 class PlainProgress(Progress):
@@ -47,6 +48,23 @@ class PlainProgress(Progress):
         if (activity, size) != self._printed[0] and now > self._printed[1] + PLAIN_LINE_SECONDS:
             self._printed = (activity, size), now
             self.say(self.line())
+
+    @contextlib.contextmanager
+    def never_silent(self) -> Iterator[Progress]:
+        """One check, or one download, may take minutes."""
+        done = threading.Event()
+
+        def remind() -> None:
+            while not done.wait(1):
+                if (now := time.monotonic() - self._started) > self._printed[1] + LONGEST_SILENCE_SECONDS:
+                    self._printed = self._state[:2], now
+                    self.say(self.line())
+
+        threading.Thread(target=remind, daemon=True).start()
+        try:
+            yield self
+        finally:
+            done.set()
 
 
 class LiveProgress(PlainProgress):
@@ -79,7 +97,8 @@ class LiveProgress(PlainProgress):
 @contextlib.contextmanager
 def live_progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield PlainProgress()
+        with PlainProgress().never_silent() as plain:
+            yield plain
         return
     from rich.console import Console
     from rich.live import Live

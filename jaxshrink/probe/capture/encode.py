@@ -29,7 +29,7 @@ class Encoder:
     def __init__(
         self, folder: str = "", array_bytes: int = 0, rename: bool = True, movable: bool = False
     ) -> None:
-        self.left_out = False  # whether an array was too large
+        self.left_out = 0  # the bytes of the arrays that were too large
         self._movable = movable
         self.types: list[dict[str, Any]] = []
         self.axes: dict[str, list[Any]] = {}
@@ -68,8 +68,8 @@ class Encoder:
         shape = np.shape(value)
         if not shape and not compat.is_key(getattr(value, "dtype", np.bool_)):
             return {"scalar": self.value(compat.to_host(value).item())}
-        if math.prod(shape) * value.dtype.itemsize > self._array_bytes:
-            self.left_out = True
+        if (size := math.prod(shape) * value.dtype.itemsize) > self._array_bytes:
+            self.left_out += size
             return None
         if id(value) not in self._files:
             path = os.path.join(self._folder, f"{os.urandom(8).hex()}.npy")

@@ -35,6 +35,13 @@ class Computation:
         return re.sub(r"^(?:p?jit|pmap)(?:_(.*)|\((.*)\))$", r"\1\2", self.name)
 
     @property
+    def is_jaxs_own(self) -> bool:
+        """Whether its function is one of JAX's, as for an operation outside `jit`."""
+        info = getattr(getattr(self.jaxpr, "jaxpr", self.jaxpr), "debug_info", None)
+        source = getattr(info, "func_src_info", None) or ""
+        return " at " not in source or "jax/_src/" in source
+
+    @property
     def argument_names(self) -> list[str]:
         """The path of each argument in its pytree, or nothing if JAX does not know them all."""
         info = getattr(getattr(self.jaxpr, "jaxpr", self.jaxpr), "debug_info", None)

@@ -13,7 +13,7 @@ from ..protocol import CallSaved, log_fault
 from .allowance import Allowance
 from .journal import Journal
 
-BEFORE_A_CALL, AFTER_AN_ERROR = 4 << 20, 1 << 30  # bytes
+BEFORE_A_CALL, AFTER_AN_ERROR = 4 << 20, 256 << 20  # bytes
 
 
 class Arguments:

@@ -15,6 +15,8 @@ from ..protocol import Message, ProgramFailed, StepFailed
 if TYPE_CHECKING:
     from ..capture.encode import Encoder
 
+MARK = "_jaxshrink_steps"
+
 
 class Journal:
     """One event a line, written at once, so that a crash loses nothing. Until `open`, events are held."""
@@ -24,7 +26,7 @@ class Journal:
         self._file: int | None = None
         self._held: list[Message] = []
         self._process = os.getpid()
-        self._errors: list[BaseException] = []
+        self._failed_steps = 0
 
     def open(self) -> None:
         os.makedirs(self.folder, exist_ok=True)
@@ -62,7 +64,9 @@ class Journal:
         os._exit(status)
 
     def step_failed(self, error: BaseException, **step: Any) -> None:
-        self._errors.append(error)
+        # It gets a mark. Holding on to it would keep every array in its traceback alive.
+        vars(error).setdefault(MARK, []).append((id(self), self._failed_steps))
+        self._failed_steps += 1
         self.write(StepFailed(**step, **frames.describe(error)))
 
     def program_failed(self, error: BaseException, in_thread: bool = False) -> None:
@@ -70,7 +74,7 @@ class Journal:
         self.write(
             ProgramFailed(
                 **frames.describe(error),
-                caused_by=[i for i, known in enumerate(self._errors) if any(known is c for c in causes)],
+                caused_by=[i for c in causes for journal, i in vars(c).get(MARK, ()) if journal == id(self)],
                 classes=[base.__name__ for cause in causes for base in type(cause).__mro__],
                 had_children=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss > 0,
                 in_thread=in_thread,

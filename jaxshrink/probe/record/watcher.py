@@ -15,7 +15,7 @@ from ..compat.hooks import Computation
 from ..protocol import ArgumentsSaved, BackendStarted, CompilerOptions, Observe, log_fault
 from ..steps import Marker
 from .allowance import LaterCalls
-from .arguments import Arguments
+from .arguments import AFTER_AN_ERROR, Arguments
 from .journal import Journal
 
 SMALL_ARRAY = 64 << 10  # constants up to this size are recorded at once; a model's weights are not
@@ -29,7 +29,7 @@ class Watcher(hooks.Listener):
         self._marker = Marker(os.path.join(journal.folder, "step"))
         self._arguments, self._later_calls = Arguments(journal), LaterCalls()
         self._backend_noted = False
-        self._lacks_constants: dict[int, bool] = {}  # for each computation that is saved
+        self._lacks_constants: dict[int, int] = {}  # in bytes, for each computation that is saved
 
     def close(self) -> None:
         self._marker.close()
@@ -62,13 +62,13 @@ class Watcher(hooks.Listener):
         sys.setrecursionlimit(max(limit, RECURSION))
         try:
             plain = capture_computation(computation, encoder)
-            text = json.dumps({**plain, **self.settings.changes(), "lacks_constants": encoder.left_out})
+            text = json.dumps({**plain, **self.settings.changes(), "lacks_constants": encoder.left_out > 0})
         except Exception as error:  # a fault of ours must not become the program's
             log_fault("capturing a computation")
             text = json.dumps({"unreadable": f"{type(error).__name__}: {error}"})
         finally:
             sys.setrecursionlimit(limit)
-        self._lacks_constants[computation.number] = encoder.left_out and array_bytes < MOST_DATA
+        self._lacks_constants[computation.number] = encoder.left_out
         self.journal.write_file(f"{prefix}{computation.number}.json", text)
 
     def save_arguments(self, computation: Computation, arguments: Sequence[Any]) -> None:
@@ -99,6 +99,6 @@ class Watcher(hooks.Listener):
             except Exception as error:
                 step = {"phase": phase, "computation": computation.number, "call": computation.calls}
                 self.journal.step_failed(error, **step)
-                if self._lacks_constants[computation.number]:
+                if 0 < self._lacks_constants[computation.number] <= AFTER_AN_ERROR:
                     self.save(computation, MOST_DATA, "whole-")
                 raise
