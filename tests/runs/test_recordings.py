@@ -9,7 +9,7 @@ import sys
 import zipfile
 
 import pytest
-from harness import REAL_BUG, Project, eventually
+from harness import REAL_BUG, ROOT, Project, eventually
 
 import jaxshrink
 from jaxshrink.emit import JaxApi, LastLine, Unprintable, emit
@@ -202,3 +202,8 @@ def test_two_hosts_record_into_one_folder_and_one_process_reduces_it(project):
     ran = project.shrink("--no-explain", script="recording", python=sys.executable)
     assert {"shard_map", "tanh"} <= set(ran.result["primitives"]) and "distributed" not in ran.code
     assert "one process stands in for all the hosts" in ran.stderr
+
+
+def test_a_recording_of_format_1_opens(tmp_path):
+    recording = opened(ROOT / "tests" / "fixtures" / "recording", tmp_path)
+    assert recording.failure.kind == "lowering-error" and recording.failing_call()[0].equation_count == 6
