@@ -50,7 +50,7 @@ def load_ipython_extension(shell: Any) -> None:
 
         Options: --out DIR, --max-time SECONDS, --jobs N, --match REGEX, --nan, --private, --no-explain.
         """
-        from jaxshrink.notebook import shrink_cell  # which imports JAX
+        from jaxshrink.notebook.magic import shrink_cell  # which imports JAX
 
         shrink_cell(shell, line, cell)
 

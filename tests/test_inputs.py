@@ -1,11 +1,13 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from jaxshrink.errors import UsageError
 from jaxshrink.inputs import load
+from jaxshrink.inputs.history import script_of_last_cell
 
 
 @pytest.fixture
@@ -108,3 +110,26 @@ def test_a_missing_file_and_a_folder_are_usage_errors(tmp_path):
         load(tmp_path / "absent.py")
     with pytest.raises(UsageError, match="is a folder"):
         load(tmp_path)
+
+
+def test_a_live_cell_takes_values_from_the_kernel_and_definitions_from_earlier_cells():
+    cells = [
+        "",
+        "%time import jax\nimport unused\ndata = download()\nstate = State(data)",
+        "@jax.custom_jvp\ndef f(unused):\n    return unused\nf.defjvps(None)",
+        "for _ in range(10**9):\n    state = f(state)",
+        "%%jaxshrink --nan\n\nf(state)",
+    ]
+    live, spelled = ["jax", "unused", "data", "state", "f"], {"data": "data = [1]"}
+    script = script_of_last_cell(cells, live, spelled.get, Path("notebook.py"))
+    assert script.text == f"data = [1]\nimport jax\nstate = State(data)\n{cells[2]}\nf(state)\n"
+    assert script.cells == ((1, 3), (1, 1), (1, 4), (2, 1), (2, 2), (2, 3), (2, 4), (4, 3))
+
+
+def test_each_line_of_a_notebook_knows_its_cell(tmp_path):
+    sources = ["!ls\nx = 1", "", "from __future__ import annotations\n\ny = 2"]
+    cells = [{"cell_type": "code", "source": source} for source in sources]
+    (tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    script = load(tmp_path / "a.ipynb")
+    places = dict(zip(script.text.splitlines(), script.cells))
+    assert (places["x = 1"], places["y = 2"]) == ((1, 2), (3, 3))

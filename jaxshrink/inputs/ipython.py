@@ -40,11 +40,15 @@ def from_cells(cells: Iterable[str]) -> tuple[str, tuple[str, ...]]:
     return text, tuple(dict.fromkeys(requirements))
 
 
+def line_for_line(cell: str) -> str:
+    return _convert(textwrap.dedent(cell))[0].rstrip()
+
+
 def places_in(cells: Iterable[str]) -> tuple[tuple[int, int], ...]:
     """For each line of the script that `from_cells` gives, its cell and its line there, counted from 1."""
     places = []
     for number, cell in enumerate(cells, 1):
-        code = _convert(textwrap.dedent(cell))[0].rstrip()
+        code = line_for_line(cell)
         lines = enumerate(code.split("\n") if code else [], 1)
         places += [(not _FUTURE.match(f"{text}\n"), number, line) for line, text in lines]
     return tuple((number, line) for _, number, line in sorted(places))
