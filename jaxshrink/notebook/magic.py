@@ -94,7 +94,7 @@ def _reduced(options: Options, folder: Path, cells: list[str], variables: dict[s
         contextlib.redirect_stderr(sys.stdout),
         live_progress() as progress,
     ):
-        stored = open_one(folder, scratch)
+        stored = open_one(folder / storing.MANIFEST, scratch)
         failure = stored.recording.failure
         if stored.recording.numbers:
             try:

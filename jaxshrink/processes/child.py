@@ -150,8 +150,9 @@ class Child:
                 return
             self._output += data
             if self._shown:
-                sys.stderr.buffer.write(data)
-                sys.stderr.buffer.flush()
+                with contextlib.suppress(OSError):  # a job goes on when its terminal is gone
+                    sys.stderr.buffer.write(data)
+                    sys.stderr.buffer.flush()
             if len(self._output) > 2 * OUTPUT_KEPT:
                 self._shorten()
 

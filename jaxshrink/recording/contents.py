@@ -11,10 +11,11 @@ import numpy as np
 from jaxshrink.processes import scratch_folder
 from jaxshrink.program.decode import decode_value
 from jaxshrink.program.values import is_real
-from jaxshrink.recording.opening import Stored, open_all
+from jaxshrink.recording.opening import Stored, open_all, open_one
 from jaxshrink.recording.recording import STOPPED, Recording
 from jaxshrink.recording.stored_evidence import how_it_was_stopped, what_is_lacking
-from jaxshrink.recording.storing import parts_of
+from jaxshrink.recording.storing import MANIFEST, parts_of
+from jaxshrink.session.start import deeply
 from jaxshrink.text import printable
 
 NO_FAILURE = "The program did not fail. If it gave a NaN or wrong numbers, record it with --nan or --compare."
@@ -23,7 +24,7 @@ NO_FAILURE = "The program did not fail. If it gave a NaN or wrong numbers, recor
 def outcome(folder: Path) -> tuple[str, int]:
     """What to tell whoever has just recorded, and the exit status."""
     with scratch_folder() as scratch:
-        stored = open_all(folder, scratch)[0]
+        stored = open_one(folder / MANIFEST, scratch)
         recording, failure = stored.recording, stored.recording.failure
         if not stored.has_failure:
             return NO_FAILURE, 3
@@ -39,6 +40,7 @@ def outcome(folder: Path) -> tuple[str, int]:
         return printable("\n".join(lines)), 0 if recording.numbers else 4
 
 
+@deeply()
 def listing(path: Path) -> str:
     with scratch_folder() as scratch:
         return printable(

@@ -1,8 +1,11 @@
 """The interpreter in which a stored recording is reduced."""
 
 import re
+import shutil
+import sys
 from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 
 from jaxshrink.environments import Header, Interpreter, build, choose_interpreter, has_all
 from jaxshrink.environments.pins import pins_for
@@ -18,6 +21,13 @@ def installable(packages: Mapping[str, str]) -> dict[str, str]:
     return {name: version for name, version in packages.items() if _KNOWN.fullmatch(name)}
 
 
+def _has_the_device(packages: Mapping[str, str]) -> bool:
+    """Whether this machine may have what they were installed for. CUDA's libraries alone take gigabytes."""
+    if "libtpu" in packages:
+        return any(Path("/dev").glob("accel[0-9]*")) or any(Path("/dev/vfio").glob("[0-9]*"))
+    return sys.platform == "darwin" or shutil.which("nvidia-smi") is not None
+
+
 def interpreter_for(
     python: str, packages: Mapping[str, str], platform: str | None, options: Options, log: Log
 ) -> Interpreter:
@@ -27,7 +37,7 @@ def interpreter_for(
     if "jax" not in packages:
         raise UsageError(f"{options.script} does not say which JAX it was made with. Pass --python.")
     pins = pins_for(installable(packages))
-    if options.target or platform == "cpu":
+    if options.target or platform == "cpu" or not _has_the_device(packages):
         pins = without_device_packages(pins)
     if others := sorted(packages.keys() - installable(packages).keys()):
         log.note(f"To use the recorded {', '.join(others)}, install that yourself and pass --python.")

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import re
 import shutil
 import stat
@@ -24,6 +25,7 @@ from jaxshrink.recording.blame import at_fault
 from jaxshrink.recording.recording import Recording, Unreadable, Verdict
 from jaxshrink.recording.storing import DATA, FORMAT, MANIFEST, OF_A_CHILD, Manifest, checksum, finish
 from jaxshrink.report import Environment
+from jaxshrink.session.start import deeply
 
 DEEPEST = 3  # folders above a recording's files, as in a zip of the folder that pytest fills
 _TYPES = {"str": str, "int": int, "float": int | float, "bool": bool, "list": list, "dict": dict}
@@ -68,12 +70,13 @@ def explaining_damage(name: object) -> Iterator[None]:
         ) from None
 
 
+@deeply()
 def open_all(path: Path, scratch: Path) -> list[Stored]:
     """Each recording in a folder or a zip, as a finished one in `scratch`."""
     if not path.exists():
         raise UsageError(f"{path} does not exist.")
     with explaining_damage(path):
-        _copy(path.parent if path.name == MANIFEST else path, scratch)
+        _copy(path, scratch)
         folders = sorted(manifest.parent for manifest in scratch.rglob(MANIFEST))
         if not folders:
             raise UsageError(
@@ -95,10 +98,10 @@ def _copy(path: Path, scratch: Path) -> None:
     """Only plain files with our own names, so nothing is read from elsewhere, or written there."""
     with contextlib.ExitStack() as stack:
         members: dict[str, tuple[int, Callable[[], IO[Any]]]] = {}
-        if path.is_dir():
-            for file in (file for depth in range(DEEPEST + 2) for file in path.glob("*/" * depth + "*")):
-                if _is_ours(file.relative_to(path).parts) and stat.S_ISREG((found := file.lstat()).st_mode):
-                    members[str(file.relative_to(path))] = found.st_size, partial(file.open, "rb")
+        if path.is_dir() or path.name == MANIFEST:
+            for name, file in _files_in(path):
+                if _is_ours(name.parts) and stat.S_ISREG((found := file.lstat()).st_mode):
+                    members[str(name)] = found.st_size, partial(file.open, "rb")
         else:
             archive = stack.enter_context(zipfile.ZipFile(path))
             for member in archive.infolist():
@@ -113,6 +116,16 @@ def _copy(path: Path, scratch: Path) -> None:
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             with read() as source, (scratch / name).open("wb") as copy:
                 shutil.copyfileobj(source, copy)
+
+
+def _files_in(path: Path) -> Iterator[tuple[Path, Path]]:
+    """A manifest stands for its own recording, without any others in its folder."""
+    top = path if path.is_dir() else path.parent
+    for folder, inner, names in os.walk(top):
+        place = Path(folder).relative_to(top)
+        goes_deeper = path.is_dir() and len(place.parts) < DEEPEST
+        inner[:] = [name for name in inner if goes_deeper or OF_A_CHILD.fullmatch(name)]
+        yield from ((place / name, top / place / name) for name in names)
 
 
 def _is_ours(parts: tuple[str, ...]) -> bool:

@@ -1,5 +1,6 @@
 """What one run of the program showed: a folder of plain data, which docs/recordings.md describes."""
 
+import contextlib
 import json
 import signal
 from collections.abc import Sequence
@@ -178,8 +179,9 @@ class Recording:
     def saved_call(self) -> CallSaved | None:
         """The arguments at `step`."""
         calls, ahead = self.events(CallSaved), self.folder / "call"
-        if ahead.exists() and (line := ahead.read_bytes()).endswith(b"\n"):
-            calls.insert(0, protocol.parse(line))
+        with contextlib.suppress(FileNotFoundError):
+            if (line := ahead.read_bytes()).endswith(b"\n"):
+                calls.insert(0, protocol.parse(line))
         place = self.step and self.step.phase == "run" and (self.step.computation, self.step.call)
         return next((call for call in reversed(calls) if (call.computation, call.call) == place), None)
 

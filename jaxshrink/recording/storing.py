@@ -25,6 +25,7 @@ from jaxshrink.recording.environment import installable
 from jaxshrink.recording.recording import Recording
 from jaxshrink.recording.settings import is_portable, with_portable_settings
 from jaxshrink.report import scrubbed
+from jaxshrink.session.start import deeply
 
 FORMAT = 1
 MANIFEST = "recording.json"
@@ -81,6 +82,7 @@ def _is_open(path: Path) -> bool:
     return b'"private": false' in path.read_bytes()
 
 
+@deeply()
 def finish(recording: Recording, manifest: Manifest, folder: Path) -> Manifest:
     """Put what the failure needs in `folder`, in the place of any recording there."""
     failure, step, events = recording.failure, recording.step, _needed_events(recording)

@@ -45,6 +45,16 @@ RECURSION = 20_000  # the deepest program takes some twenty frames a level to pr
 
 
 @contextlib.contextmanager
+def deeply() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(RECURSION, limit))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+@contextlib.contextmanager
 def started(
     options: Options,
     script: Script | None,
@@ -55,8 +65,7 @@ def started(
 ) -> Iterator[Session]:
     """`usual` makes the machine if no option asks for another."""
     with contextlib.ExitStack() as stack:
-        stack.callback(sys.setrecursionlimit, sys.getrecursionlimit())
-        sys.setrecursionlimit(max(RECURSION, sys.getrecursionlimit()))
+        stack.enter_context(deeply())
         target = _target(options)
         variables = dict(os.environ)
         if options.verbose:

@@ -10,6 +10,8 @@ import importlib.util
 import re
 from typing import Any
 
+import numpy as np
+
 from .. import compat, frames
 from ..compat import kinds
 
@@ -50,4 +52,9 @@ def _is_inert(thing: Any) -> bool:
         return is_member or is_marker or (callable(thing) and _OPERATIONS.match(home) is not None)
     is_record = dataclasses.is_dataclass(thing) or thing.__name__ in ("ShapedArray", "ShapeDtypeStruct")
     is_named_tuple = issubclass(thing, tuple) and hasattr(thing, "_fields")
-    return is_named_tuple or (is_record and _is_jax(home)) or _OPERATIONS.match(home) is not None
+    is_scalar_type = isinstance(getattr(thing, "dtype", None), np.dtype)
+    return (
+        is_named_tuple
+        or ((is_record or is_scalar_type) and _is_jax(home))
+        or _OPERATIONS.match(home) is not None
+    )
