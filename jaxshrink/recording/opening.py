@@ -99,9 +99,9 @@ def _copy(path: Path, scratch: Path) -> None:
     with contextlib.ExitStack() as stack:
         members: dict[str, tuple[int, Callable[[], IO[Any]]]] = {}
         if path.is_dir() or path.name == MANIFEST:
-            for name, file in _files_in(path):
-                if _is_ours(name.parts) and stat.S_ISREG((found := file.lstat()).st_mode):
-                    members[str(name)] = found.st_size, partial(file.open, "rb")
+            for place, file in _files_in(path):
+                if _is_ours(place.parts) and stat.S_ISREG((found := file.lstat()).st_mode):
+                    members[str(place)] = found.st_size, partial(file.open, "rb")
         else:
             archive = stack.enter_context(zipfile.ZipFile(path))
             for member in archive.infolist():

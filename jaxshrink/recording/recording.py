@@ -229,7 +229,7 @@ class Recording:
                 return self._raised(end)
             if step and self.ending.limit == "time":
                 return Verdict(Failure("hang", phase, "hang"), step)
-            return Verdict(Failure(VANISHED, phase, "the end of its process") if step else None, step)
+            return Verdict(Failure(VANISHED, phase, "a crash or a kill") if step else None, step)
         if (status == 0 and not (end and end.in_thread)) or self.killed:
             return Verdict(None, None)
         if self.ending.limit:

@@ -207,3 +207,18 @@ def test_two_hosts_record_into_one_folder_and_one_process_reduces_it(project):
 def test_a_recording_of_format_1_opens(tmp_path):
     recording = opened(ROOT / "tests" / "fixtures" / "recording", tmp_path)
     assert recording.failure.kind == "lowering-error" and recording.failing_call()[0].equation_count == 6
+
+
+def test_an_error_in_a_pools_worker_gives_a_repro_without_the_pool(project):
+    script = """
+        import multiprocessing
+        def run(size):
+            import jax, jax.numpy as jnp
+            return jax.jit(jnp.zeros)(size).size
+        if __name__ == "__main__":
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                print(pool.map(run, [3]))
+    """
+    ran = project.write(script, imports="").shrink("--no-explain")
+    assert "jnp.zeros" in ran.code and "multiprocessing" not in ran.code
+    assert "concrete values" in ran.result["failure"]["message"] and "again" not in ran.stderr
