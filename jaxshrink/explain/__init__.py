@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from jaxshrink.explain.arguments import arguments_that_matter
 from jaxshrink.explain.guilty_pass import guilty_pass
 from jaxshrink.explain.members import members
 from jaxshrink.explain.newest import newest
@@ -19,6 +20,7 @@ from jaxshrink.session import Session
 Explainer = Callable[[Session, Repro], Findings]
 EXPLAINERS: list[Explainer] = [
     members,
+    arguments_that_matter,
     stablehlo,
     what_matters,
     unsupported,

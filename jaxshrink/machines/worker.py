@@ -56,9 +56,9 @@ class Worker:
                 return
             step = read_step(self._marker)
             is_endless = step and step.phase == "run" and step.seconds > execution_seconds
-            if hang_after and step and step.seconds > hang_after:
+            if is_endless or (hang_after and step and step.seconds > hang_after):
                 limit, hung = "time", step
-            elif is_endless or time.monotonic() - started > seconds:
+            elif time.monotonic() - started > seconds:
                 limit = "time"
             elif self._child.uses_more_than(self._host.memory):
                 limit = "memory"

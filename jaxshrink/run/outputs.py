@@ -1,5 +1,6 @@
 """What is known so far, as a Result and as the files of the output folder."""
 
+import logging
 from dataclasses import asdict, replace
 
 from jaxshrink.failure import Failure
@@ -63,6 +64,7 @@ class Outputs:
 
     def declined(self, reason: str) -> None:
         if reason and reason not in self._reasons:
+            logging.getLogger(__name__).debug("A route declines, because %s", reason)
             self._reasons.append(reason)
 
     def confirmed(self, confirmed: Confirmed) -> None:

@@ -26,6 +26,7 @@ class Repro:
     requirements: tuple[str, ...] = ()  # pins of the packages that it imports besides JAX's own
     jaxpr: tuple[Bench, Program] | None = None  # what it was printed from
     real_values: bool = True
+    program: Source | None = None  # the user's, as one file, if the repro was made of that
     verbatim: bool = False  # the user's own text, which is not formatted
     guilty: Program | None = None  # the recorded computation that it was reduced from
 

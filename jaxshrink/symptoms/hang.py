@@ -1,5 +1,6 @@
 """One step takes longer than --hang-after."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -27,13 +28,14 @@ HASTE, SHORTEST_SECONDS = 0.1, 1.0
 @dataclass
 class TakesLonger(SameFailure):
     limit: float = 0.0
-    search_limit: float = 0.0
+    execution_seconds: float = math.inf  # a shorter limit for the search, on running alone
     _startup_seconds: float = 0.0
 
     def check(
         self, machine: Machine, source: Source, seconds: float, last_phase: Phase | None
     ) -> Outcome | None:
-        limit = self.search_limit
+        limit = self.limit * SEARCH_MARGIN
+        source = replace(source, execution_seconds=min(self.execution_seconds, source.execution_seconds))
         outcome = machine.check(source, seconds + limit, last_phase=last_phase, hang_after=limit)
         return outcome if outcome.failure and self.is_target(outcome.failure) else None
 
@@ -44,13 +46,12 @@ class TakesLonger(SameFailure):
 
 
 def _in_earnest(failure: Failure, recording: Recording, options: Options) -> SameFailure:
-    limit = options.hang_after or 0
-    return TakesLonger(failure, limit=limit, search_limit=limit * SEARCH_MARGIN)
+    return TakesLonger(failure, limit=options.hang_after or 0)
 
 
 def _in_haste(failure: Failure, recording: Recording, options: Options) -> SameFailure:
     limit = options.hang_after or 0
-    return TakesLonger(failure, limit=limit, search_limit=max(limit * HASTE, SHORTEST_SECONDS))
+    return TakesLonger(failure, limit=limit, execution_seconds=max(limit * HASTE, SHORTEST_SECONDS))
 
 
 def _while_running(evidence: Evidence) -> Sighting | None:

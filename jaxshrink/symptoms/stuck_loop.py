@@ -11,6 +11,7 @@ from jaxshrink.bench.places import place_of
 from jaxshrink.emit import LastLine, Unprintable
 from jaxshrink.errors import Declined
 from jaxshrink.graph.loops import surely_ends
+from jaxshrink.graph.starts import flattened
 from jaxshrink.program import Atom, Block, Data, Equation, Program, Type, Value, Var
 from jaxshrink.program.decode import decode_value
 from jaxshrink.program.edits import repair
@@ -33,7 +34,7 @@ class LoopBench(StepBench):
             raise Declined()
         guilty = self.printable(self.with_real_arguments()[0])
         if not (stuck := self.ask("stuck", guilty, LastLine.NOTE)):
-            raise Declined()
+            raise Declined("none of its loops was seen to be stuck")
         (loop,) = (e for e in guilty.walk("while") if stuck["variable"] in [v.id for v in e.blocks[1].inputs])
         recorded = {number: decode_value(value) for number, value in stuck["values"]}
         self._why = list(self._story(loop, stuck["rounds"], stuck["repeats"], stuck["carry"]))
@@ -51,7 +52,7 @@ class LoopBench(StepBench):
         place = place_of(self.evidence.subject, "while", loop.origin)
         inside = f" in `{place.function}`" if place.function and not place.function.startswith("lax.") else ""
         if repeats:
-            yield f"The loop{inside}{place.on_line} never ends: after {rounds:,} rounds its carry repeats."
+            yield f"The loop{inside}{place.on_line} never ends: its carry repeats within {rounds:,} rounds."
         else:
             yield f"The loop{inside}{place.on_line} had not ended after {rounds:,} rounds."
         for position, (var, value) in enumerate(zip(loop.results[:MOST_CARRIES], carry)):
@@ -76,27 +77,18 @@ def _public_calls_around(program: Program, loop: Equation) -> Iterator[Equation]
     function = loop.origin.function
     if function is None or function.startswith("jax.lax."):
         return
-    # The call's equations end in the outermost one that holds the loop, and holds nothing of another's.
-    holders = (e for e in reversed(program.equations) if loop in Block((), (e,), ()).walk())
-    last = next((e for e in holders if _functions_in(e) == {function}), loop)
-    makers = {var.id: equation for equation in program.equations for var in equation.results}
-
-    def given_to(equation: Equation) -> Iterator[Atom]:
-        for atom in equation.operands:
-            maker = makers.get(atom.id) if isinstance(atom, Var) else None
-            yield from given_to(maker) if maker and maker.origin == loop.origin else [atom]
-
-    given = tuple(dict.fromkeys(given_to(last)))
-    # A constant may be the caller's, or the function's own.
-    for operands in dict.fromkeys([tuple(atom for atom in given if isinstance(atom, Var)), given]):
-        params = {"path": ":".join(function.rsplit(".", 1)), "arguments": (("",),) * len(operands)}
-        yield Equation(last.id, "public_call", operands, last.results[:1], params, origin=loop.origin)
-
-
-def _functions_in(equation: Equation) -> set[str | None]:
-    """A call of a function that is itself jitted has no frame of that function's."""
-    inside = Block((), (equation,), ()).walk()
-    return {e.origin.function for e in inside if e is not equation or e.primitive != "jit"}
+    own = [equation for equation in flattened(program).equations if equation.origin.function == function]
+    needed: dict[Atom, None] = {}  # by the loop, and by the function's equations before it and around it
+    for equation in own:
+        if loop.id in [inner.id for inner in Block((), (equation,), ()).walk()]:
+            needed = dict.fromkeys([*equation.operands, *Block((), (equation,), ()).free_variables()])
+    for equation in reversed(own):
+        if any(var in needed for var in equation.results):
+            made = dict.fromkeys(equation.results)
+            needed = {atom: None for atom in [*equation.operands, *needed] if atom not in made}
+    operands = tuple(atom for atom in needed if isinstance(atom, Var))
+    params = {"path": ":".join(function.rsplit(".", 1)), "arguments": (("",),) * len(operands)}
+    yield Equation(loop.id, "public_call", operands, loop.results[:1], params, origin=loop.origin)
 
 
 def _in_short(value: Value, type: Type) -> str:

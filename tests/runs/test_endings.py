@@ -42,7 +42,7 @@ def test_a_hang_names_its_loop_and_the_carry_that_it_is_stuck_on(project):
         jax.jit(lambda x: jax.vmap(root)(x + 1).sum())(np.array([3, 8, 1, 15], "f")).block_until_ready()
     """).shrink("--hang-after", 2)
     first, carry = ran.result["why"]
-    assert first.startswith("The loop on line 7 of failing.py never ends: after ")
+    assert first.startswith("The loop on line 7 of failing.py never ends: its carry repeats ")
     assert carry == "Its carry 0 was then float32[4] [2. , 3. , 1.4142, 4. ]."
     assert ran.result["after"]["elements"] == 1
     assert "lax.while_loop" in ran.code

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from .. import compat
@@ -14,6 +15,7 @@ from .evaluate import Evaluator
 
 # A loop is taken to be stuck after this many rounds. Those that hold other loops are slower to follow.
 ROUNDS, ROUNDS_WITH_INNER_LOOPS = 10_000, 300
+STRIDE = 100  # rounds between two looks at the carry
 
 
 class Stuck(Exception):
@@ -39,24 +41,24 @@ class LoopFollower(Evaluator):
         params = equation.params
         count = params["cond_nconsts"] + params["body_nconsts"]
         is_outer = any(compat.holds(inner, "while") for inner in compat.opened(params["body_jaxpr"])[0].eqns)
-        if is_outer:
-            one_round = functools.partial(self._round, params)
-        else:
-            compiled = jax.jit(functools.partial(_compiled_round, params))
-            one_round = self._compiled.setdefault(id(equation), compiled)
+        advance, stride, most = functools.partial(self._one_round, params), 1, ROUNDS_WITH_INNER_LOOPS
+        if not is_outer:
+            compiled = jax.jit(functools.partial(_several_rounds, params))
+            advance, stride, most = self._compiled.setdefault(id(equation), compiled), STRIDE, ROUNDS
         carry, seen = operands[count:], set()
-        for rounds in range(ROUNDS_WITH_INNER_LOOPS if is_outer else ROUNDS):
+        for rounds in range(stride, most + 1, stride):
             self._watch_the_clock()
-            is_going, after = one_round(operands[:count], carry)
+            is_going, carry = advance(operands[:count], carry)
             if not is_going:
                 return carry
             if (state := hash(tuple(compat.to_host(value).tobytes() for value in carry))) in seen:
                 raise Stuck(equation, carry, rounds, repeats=True)
             seen.add(state)
-            carry = after
-        raise Stuck(equation, carry, rounds + 1, repeats=False)
+        raise Stuck(equation, carry, rounds, repeats=False)
 
-    def _round(self, params: dict[str, Any], constants: list[Any], carry: list[Any]) -> tuple[Any, list[Any]]:
+    def _one_round(
+        self, params: dict[str, Any], constants: list[Any], carry: list[Any]
+    ) -> tuple[Any, list[Any]]:
         going = self.evaluate(params["cond_jaxpr"], constants[: params["cond_nconsts"]] + carry)[0]
         if not np.any(going):
             return False, carry
@@ -64,14 +66,23 @@ class LoopFollower(Evaluator):
         return True, [_where_going(going, *pair) for pair in zip(after, carry)]
 
 
-def _compiled_round(params: dict[str, Any], constants: list[Any], carry: list[Any]) -> tuple[Any, list[Any]]:
-    going = evaluated(params["cond_jaxpr"], constants[: params["cond_nconsts"]] + carry)[0]
-    after = evaluated(params["body_jaxpr"], constants[params["cond_nconsts"] :] + carry)
-    return jax.numpy.any(going), [_where_going(going, *pair) for pair in zip(after, carry)]
+def _several_rounds(params: dict[str, Any], constants: list[Any], carry: list[Any]) -> tuple[Any, list[Any]]:
+    def going(carry: list[Any]) -> Any:
+        return evaluated(params["cond_jaxpr"], constants[: params["cond_nconsts"]] + carry)[0]
+
+    def body(state: tuple[Any, list[Any]]) -> tuple[Any, list[Any]]:
+        rounds, carry = state
+        after = evaluated(params["body_jaxpr"], constants[params["cond_nconsts"] :] + carry)
+        return rounds + 1, [_where_going(going(carry), *pair) for pair in zip(after, carry)]
+
+    _, carry = jax.lax.while_loop(
+        lambda state: (state[0] < STRIDE) & jnp.any(going(state[1])), body, (0, carry)
+    )
+    return jnp.any(going(carry)), carry
 
 
 def _where_going(going: Any, new: Any, old: Any) -> Any:
     """The members of a batched loop end at different times."""
     if not np.ndim(going):
         return new
-    return jax.numpy.where(going.reshape(going.shape + (1,) * (new.ndim - going.ndim)), new, old)
+    return jnp.where(going.reshape(going.shape + (1,) * (new.ndim - going.ndim)), new, old)

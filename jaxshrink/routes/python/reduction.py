@@ -79,7 +79,9 @@ class Reduction:
         pins = pins_of(self._session.machine.host.python, code.packages)
         controls = [*self._oracle.controls, *(["at the reference"] if self._session.reference else [])]
         findings = {"controls": controls, "origins": self._origins.of(code.text)}
-        return Repro(self._source(code.text), self._diagnosis, "source", findings, pins)
+        return Repro(
+            self._source(code.text), self._diagnosis, "source", findings, pins, program=self._program
+        )
 
     def _start(self) -> Code:
         """The first form of the program that fails in a scratch folder."""
@@ -88,6 +90,7 @@ class Reduction:
             if (start := source.read(text, context)) is None:
                 raise Declined("its syntax is newer than the Python that runs jaxshrink")
             if self._oracle.establish(self._source(start.text), self._session.options.attempts or 5):
+                self._program = self._source(start.text)
                 return start
         if self._session.reference:
             raise Declined("its source does not both fail here and pass at the reference")
@@ -136,7 +139,12 @@ class Reduction:
         self._log.note(f"{own_check}. The repro compares the very same values. {advice}")
         self._keeps = lambda code: source.claim(code) == claim
         self._barred += source.INVENTING
-        return Code(start.text, replace(start.context, allows=claim.is_written_in))
+        stores = source.kernel_stores(start)
+
+        def allows(code: Code) -> bool:
+            return claim.is_written_in(code) and source.kernel_stores(code) >= stores
+
+        return Code(start.text, replace(start.context, allows=allows))
 
     def _follow(self, text: str, instrumented: str) -> list[dict[str, Any]]:
         machine, hang_after = self._session.machine, self._session.options.hang_after

@@ -1,0 +1,46 @@
+"""Which whole numbers in the program's last call make its own check fail, such as the sizes of a test."""
+
+import ast
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from jaxshrink.report import Findings
+from jaxshrink.run import Repro
+from jaxshrink.session import Session
+
+MOST_NUMBERS, MOST_HALVINGS = 4, 4
+
+
+def arguments_that_matter(session: Session, repro: Repro) -> Findings:
+    """The program is changed, and not the repro, in which such a number has been copied to many places."""
+    if repro.program is None or not repro.diagnosis.failure.is_a_verdict:
+        return {}
+    tree, why = ast.parse(repro.program.text), []
+    for name, number in itertools.islice(_numbers_of_the_last_call(tree), MOST_NUMBERS):
+        given = failing = number.value
+        assert isinstance(given, int) and isinstance(failing, int)
+        for smaller in dict.fromkeys(max(given >> i, 1) for i in range(1, MOST_HALVINGS + 1)):
+            number.value = smaller
+            session.log.count_check()
+            source = replace(repro.program, text=ast.unparse(tree))
+            outcome = session.machine.check(source, repro.diagnosis.oracle.seconds)
+            if outcome.passed:
+                why.append(f"Your program fails with {name}={failing}, and passes with {name}={smaller}.")
+            if not (outcome.failure and repro.diagnosis.oracle.criterion.is_target(outcome.failure)):
+                break
+            failing = smaller
+        number.value = given
+    return {"why": why} if why else {}
+
+
+def _numbers_of_the_last_call(tree: ast.Module) -> Iterator[tuple[str, ast.Constant]]:
+    """Of a function that the program defines."""
+    functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    for call in ast.walk(tree.body[-1]):
+        if isinstance(call, ast.Call) and (function := functions.get(ast.unparse(call.func))):
+            given = [*zip((p.arg for p in function.args.args), call.args)]
+            given += [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
+            for name, value in given:
+                if isinstance(value, ast.Constant) and type(value.value) is int and value.value > 1:
+                    yield name, value
