@@ -2,6 +2,7 @@
 
 import hashlib
 import linecache
+import math
 import os
 import re
 import subprocess
@@ -21,6 +22,7 @@ from jaxshrink.recording.recording import Recording
 from jaxshrink.session import Options, Session
 
 LONG_STEP_SECONDS, NEWS_SECONDS = 15, 5
+IMPORT_SECONDS = 0.8  # for so long, the first worker has the spare core
 
 
 def read_script(options: Options) -> Script | None:
@@ -112,11 +114,14 @@ class Subject:
         watch["every_call"] = watch.get("every_call") or hang_after
         command, env = self.command(session, folder, **watch)
         env |= variables or {}
-        due = time.monotonic() + NEWS_SECONDS
+        due, ready = time.monotonic() + NEWS_SECONDS, time.monotonic() + IMPORT_SECONDS
 
         def hangs() -> bool:
-            nonlocal due
+            nonlocal due, ready
             machine.tick()
+            if time.monotonic() > ready:
+                ready = math.inf
+                session.get_ready()
             markers = [folder / "step", *folder.glob("process-*/step")]
             step = min(filter(None, map(read_step, markers)), key=lambda step: step.started, default=None)
             if time.monotonic() > due:

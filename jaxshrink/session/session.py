@@ -38,6 +38,11 @@ class Session:
         }
         return Environment(str(host.python), **known, variables=variables)
 
+    def get_ready(self) -> JaxApi:
+        """Do now what the first check would wait for."""
+        self.machine.warm_up(self.machine.jobs)
+        return self.api
+
     @cached_property
     def api(self) -> JaxApi:
         return JaxApi.described(_version(self._described["jax"]), self._described["names"])
