@@ -82,10 +82,10 @@ def shrink(
 ) -> "Result":
     """Shrink a failing program, write the repro to the folder `out`, and return the result.
 
-    The keywords are the command line's options. With `module`, `path` is a module's name. It
-    may also be a recording. A program
-    that does not fail, a repro that cannot be confirmed and Ctrl-C each give a result with that status.
-    Bad input raises `UsageError`, and anything else that ends the run `JaxshrinkError`.
+    The keywords are the command line's options. `path` may be a recording, and with `module` it is a
+    module's name. A program that does not fail, a repro that cannot be confirmed and Ctrl-C each give a
+    result with that status. Bad input raises `UsageError`, and anything else that ends the run
+    `JaxshrinkError`.
     """
     from jaxshrink import pipeline
     from jaxshrink.session import Options, Progress

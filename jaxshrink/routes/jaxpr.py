@@ -78,7 +78,11 @@ def _as_repro(
         "controls": list(diagnosis.oracle.controls),
         "private_names": private_names(program),
     }
-    pins = pins_of(bench.session.machine.host.python, third_party_imports(source.text))
+    libraries = third_party_imports(source.text)
+    pins = pins_of(bench.session.machine.host.python, libraries)
+    if libraries:
+        names = " and ".join(sorted(libraries))
+        findings["notes"] = [f"The repro needs a part of {names}, so the bug may be there, and not in JAX."]
     return Repro(
         source, diagnosis, "graph", findings, pins, (bench, program), program.has_real_values, guilty=guilty
     )
