@@ -150,6 +150,8 @@ _RARE_BODIES = [
     ["jax.ffi.ffi_call('fused', x)(x, mode='fast')"],
     ["jax.pure_callback(lambda *both: both, (x, y), x, y)[1] + x"],
     ["(jnp.sin(x), jnp.cos(y), jnp.tile(x, (4, 1)))"],
+    ["lax.gather(x[0], jnp.argmax(y[0])[None], lax.GatherDimensionNumbers((), (0,), (0,)), (1,))"],
+    ["jnp.sin(lax.select(x > 0, x, y))"],
 ]
 RARITIES = [source(body, (3, 2)) for body in _RARE_BODIES]
 RARITIES.append("""

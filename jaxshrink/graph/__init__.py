@@ -16,6 +16,7 @@ from jaxshrink.graph import (
     sizes,
     transformations,
     values,
+    weakening,
 )
 
 # These take away the most for each check, so they run until nothing more goes before the rest begins.
@@ -77,7 +78,12 @@ SIZES = [
 COARSE_SIZES = [sizes.sizes_to_one, sizes.halve_sizes]
 VALUES = [values.values_to_zeros, values.values_to_ones, values.values_to_ramps, values.values_to_noise]
 DIGITS = [values.round_values, values.simplify_elements]
-TYPES = [axes.drop_axes, dtypes.simplify_dtypes]
+TYPES = [
+    axes.drop_axes,
+    dtypes.simplify_dtypes,
+    weakening.weaken_to_conversions,
+    weakening.weaken_to_slices,
+]
 # A wrong result has no message to tell it from that of another dtype, which is other machine code.
 SAME_DTYPES = [axes.drop_axes, dtypes.drop_unused_x64]
 DETAILS = [
