@@ -7,6 +7,7 @@ What passes is then run on the CPU, with Pallas kernels interpreted. N CPU devic
 # This text is also the body of the file that goes beside a repro, so it imports nothing of jaxshrink's.
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib.util
 import os
@@ -76,6 +77,10 @@ class AbsentDevice:
             _wrap(xla_bridge, "canonicalize_platform", _gpu_means_cuda)
             _wrap(pxla, "_get_and_check_device_assignment", self._assign_gpus)
             _wrap(pxla, "_cached_compilation", _compile_and_stop)
+        if hasattr(pxla, "lower_parallel_callable"):  # an older pmap has a lowering of its own
+            _wrap(pxla, "lower_parallel_callable", self._lower_pmap)
+            load = pxla.UnloadedPmapExecutable.load
+            pxla.UnloadedPmapExecutable.load = lambda executable: _stop_or_load(load, executable)
 
     def _get_backend(self, real: Any, platform: Any = None) -> Any:
         return real("cpu" if platform in (None, *PLATFORM_NAMES[self.platform]) else platform)
@@ -143,6 +148,16 @@ class AbsentDevice:
         lowered.compile = compile_for_both
         return lowered
 
+    def _lower_pmap(self, real: Any, *args: Any, **kwargs: Any) -> Any:
+        def lower(*args: Any, **kwargs: Any) -> Any:
+            if is_lowering() and self.platform == "cuda":
+                gpus = self._compile_only_gpus(kwargs["shards"].num_global_shards)
+                kwargs["backend"] = gpus[0].client
+                kwargs["pci"] = dataclasses.replace(kwargs["pci"], backend=gpus[0].client, devices=gpus)
+            return real(*args, **kwargs)
+
+        return self._lower(lower, *args, **kwargs)
+
     def _compile(self, lowered: Any, options: dict[str, Any]) -> None:
         import jax
 
@@ -172,9 +187,18 @@ def _gpu_means_cuda(real: Any, platform: str) -> Any:
 
 def _compile_and_stop(real: Any, *args: Any, **kwargs: Any) -> Any:
     executable = real(*args, **kwargs)
+    _stop_if_compiling()
+    return executable
+
+
+def _stop_or_load(real: Any, executable: Any) -> Any:
+    _stop_if_compiling()
+    return real(executable)
+
+
+def _stop_if_compiling() -> None:
     if getattr(_thread, "compiling", False):
         raise _Compiled
-    return executable
 
 
 def _start_only_the_cpu(real: Any) -> Any:
