@@ -10,6 +10,7 @@ from jaxshrink.text import decoded
 _FILE = re.compile(
     r"(?P<module>module_\d+\..+?)\.\d{4,}\..*\.after_(?P<after>.+)\.before_(?P<before>.+)\.txt"
 )
+_MAKES_AN_ARGUMENT = re.compile(r"\.jit_+(?:broadcast_in_dim|convert_element_type|iota|stage)$")
 _START, _END = "pipeline-start", "pipeline-end"
 # Newer releases list the Python stack of each instruction, with its paths, even without metadata.
 _STACK_TABLES = re.compile(
@@ -37,11 +38,11 @@ def dump_flags(folder: Path) -> list[str]:
 
 
 def read_dump(folder: Path) -> Dump | None:
-    """Of the repro's function `f`, or else of the last module. None if XLA has compiled nothing."""
+    """Of the repro's function `f`, or else of the last module. None if XLA was given none."""
     files = [found for path in sorted(folder.glob("*.txt")) if (found := _FILE.fullmatch(path.name))]
-    if not files:
+    modules = [file["module"] for file in files if not _MAKES_AN_ARGUMENT.search(file["module"])]
+    if not modules:
         return None
-    modules = [file["module"] for file in files]
     module = ([name for name in modules if name.endswith(".jit_f")] or modules)[-1]
     stages = [(file, _hlo(folder / file[0])) for file in files if file["module"] == module]
     changing = [

@@ -23,6 +23,8 @@ JAX_MEGABYTES = 150  # with NumPy and SciPy, roughly
 
 def newest(session: Session, repro: Repro) -> Findings:
     wanted, diagnosis = session.options.newest, repro.diagnosis
+    if not session.machine.starts_processes:
+        return {}
     # The user's own NaN or assertion is in every release.
     is_worth_asking = diagnosis.symptom.passing_is_telling and not diagnosis.failure.is_a_verdict
     if not (wanted or (wanted is None and is_worth_asking and session.log.can_ask)):

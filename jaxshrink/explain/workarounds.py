@@ -27,7 +27,7 @@ from jaxshrink.session import Session
 _NEEDED_TO_BE_RIGHT = re.compile(r"copy.insertion|layout.assignment|spmd|shard|partition", re.IGNORECASE)
 # Once it passes, a program may go on for hours. So only a short one is run, and only for a while.
 SHORT_PROGRAM_SECONDS, PATIENCE = 30, 3
-COMPARING_SECONDS = 20
+COMPARING_SECONDS = 40
 TOO_QUICK_TO_TIME = 0.0005  # seconds; calling a function takes a good part of that
 
 
@@ -73,6 +73,8 @@ def _tried(session: Session, repro: Repro, setting: str) -> Workaround | None:
         return None if trial.failure and not rerun else found
     if trial.value["agrees"] is False:
         return None
+    if trial.value["agrees"] is None and repro.jaxpr[1].assertion:  # a wrong result shows in no other way
+        return found
     slowdown = _slowdown(repro, computation, setting, trial.value["seconds"])
     return replace(on_the_recording, results_checked=bool(trial.value["agrees"]), slowdown=slowdown)
 
@@ -90,7 +92,6 @@ def _run_the_program(session: Session, repro: Repro, env: dict[str, str]) -> Rec
         watch |= {"every_call": step.call > 1, "wanted": [(step.computation, max(step.call, 1))]}
     with session.clock.budget(PATIENCE * first.ending.seconds + 5):
         rerun = evidence.again("to try a workaround", **watch)
-        session.log.doing("workarounds")
         return None if _changes_files(rerun) or rerun.killed else rerun
     return None
 

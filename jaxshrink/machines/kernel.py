@@ -17,6 +17,8 @@ class KernelMachine(Machine):
     `flags` name those of XLA's that the kernel's backend has read. No check can show that one is not needed.
     """
 
+    starts_processes = False
+
     def __init__(self, answer: Callable[..., Answered], flags: Sequence[str], *rest: Any) -> None:
         super().__init__(*rest)
         self._answer, self._flags = answer, flags

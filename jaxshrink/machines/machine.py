@@ -35,6 +35,8 @@ class Isolation(enum.IntEnum):
 class Machine:
     """Safe for `jobs` threads. `tick` is called while waiting, and may raise to end the wait."""
 
+    starts_processes = True  # so a candidate can set XLA's flags, or have another interpreter
+
     def __init__(self, host: Host, scratch: Path, jobs: int, tick: Callable[[], None]) -> None:
         self.host, self.scratch, self.tick = host, scratch, tick
         self.isolation = Isolation.WARM

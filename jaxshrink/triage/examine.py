@@ -154,6 +154,8 @@ def _add_history(
         kept = [r for r in needs.requirements if name_of(r) in used or name_of(r) not in settings.allowed]
         needs = Header(needs.python, tuple(kept))
     given = dict(pairwise(options))
+    if "--target" in given:
+        launcher = launcher_for(given["--target"], launcher)
     hang_after = float(given["--hang-after"]) if "--hang-after" in given else None
     search = BisectOptions(
         match=given.get("--match"),

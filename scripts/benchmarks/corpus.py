@@ -9,6 +9,8 @@ import tomllib
 
 from benchmarks.watch import shrink, watch
 from jaxshrink.environments import Header, build
+from jaxshrink.machines import find_target
+from jaxshrink.session.compiler import compiler_path
 
 CASES = Path(__file__).parents[2] / "corpus" / "cases"
 HANG_SECONDS = 10  # a plain run of a hang is stopped here
@@ -46,7 +48,11 @@ def cases() -> list[Case]:
 def measure(case: Case, jobs: int) -> dict[str, Any]:
     limit = HANG_SECONDS if case.spec["kind"] == "hang" else 600
     watch([case.python, "-c", "import jax"], case.folder, case.env)  # so that neither run reads a cold disk
-    plain = watch([case.python, "failing.py"], case.folder, case.env, seconds=limit)
+    command, env = [str(case.python), "failing.py"], case.env
+    if name := case.spec.get("target"):
+        command = find_target(name).command(case.python, "failing.py")
+        env["PYTHONPATH"] = os.pathsep.join(compiler_path(find_target(name), case.python, print))
+    plain = watch(command, case.folder, env, seconds=limit)
     seen, result = shrink(case.folder, case.python, case.env, jobs, case.spec.get("options", []))
     return {
         "plain": round(plain.seconds, 1),
