@@ -26,7 +26,7 @@ class Block:
         self._manifest = replace(_manifest(), started=time.time(), nan=nan)
         self.folder = storing.claim(out, self._manifest)
         self._absolute = self.folder.absolute()
-        in_process.begin(Observe(str(self._absolute), nan=nan, every_call=nan or every_call))
+        in_process.begin(Observe(str(self._absolute), nan=nan, every_call=every_call))
 
     def end(self, error: BaseException | None) -> bool:
         """Whether there is a failure. Otherwise the folder is removed."""

@@ -153,7 +153,7 @@ class Evidence:
         refuse_what_is_no_bug(self.session, later)
 
     def _may_have_missed_it(self) -> bool:
-        return not self.recording.step and not (self.session.options.compare or self.session.options.nan)
+        return not (self.recording.step or self.recording.shows_bad_numbers or self.session.options.compare)
 
     def _find_the_step(self, attempts: int) -> None:
         """The failure may have been in a call that was left to JAX's fast path."""

@@ -25,11 +25,11 @@ def test_nan_runs_an_endless_program_once_and_blames_an_index_out_of_bounds(proj
         table = np.random.rand(50, 4)
         step = jax.jit(lambda table, batch: table - jnp.take(table, batch["id"].T, axis=0).mean())
         for count in itertools.count():
-            table = step(table, {"id": np.array([[1, 2, 3], [4, 5, count]])})
+            table = step(table, {"id": np.array([[1, 2, 3], [4, 5, count // 40]])})
     """)
     ran = project.shrink("--nan")
     assert (ran.result["kind"], ran.result["primitives"], runs(project)) == ("nan", ["gather"], 1)
-    assert "call 51 of" in ran.stderr and not ran.result["files"]
+    assert "call 2001 of" in ran.stderr and not ran.result["files"]
     assert "AssertionError" in project.run_repro().stderr
 
 

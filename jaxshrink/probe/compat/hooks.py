@@ -16,6 +16,8 @@ import jax
 from jax._src import compiler, distributed, pjit
 from jax._src.interpreters import mlir, pxla
 
+from . import fast_calls
+
 FORGET_EVERY = 100  # computations
 
 
@@ -62,6 +64,8 @@ class Listener:
     """Each method is given the step as `proceed`, and returns its result."""
 
     hears_calls = True  # and so waits for them
+    # It gets `fast_call` for each call that it does not hear. Nothing is donated, so that can be repeated.
+    sees_fast_calls = False
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
         return proceed()
@@ -75,6 +79,9 @@ class Listener:
     def hears_later_calls(self, computation: Computation) -> bool:
         """Otherwise JAX's fast path hides all calls but the first."""
         return False
+
+    def fast_call(self, function: Any, arguments: Any, keywords: Any, results: Any) -> None:
+        pass
 
 
 _thread = threading.local()
@@ -99,6 +106,12 @@ def install(listener: Listener) -> None:
     """It takes the place of any other."""
     _listeners[:] = [listener]
     _patch_the_steps()
+    fast_calls.see(_after_a_fast_call if listener.sees_fast_calls else None)
+
+
+def _after_a_fast_call(*call: Any) -> None:
+    if _listeners and not getattr(_thread, "deaf", False):
+        _listeners[0].fast_call(*call)
 
 
 @functools.cache
@@ -111,12 +124,14 @@ def _patch_the_steps() -> None:
         return origins.get(id(product), (None, None))[1]
 
     @_patch(mlir, "lower_jaxpr_to_module")
-    def _(proceed: Callable[[], Any], name: str, jaxpr: Any, **options: Any) -> Any:
+    def _(proceed: Callable[..., Any], name: str, jaxpr: Any, **options: Any) -> Any:
+        if _listeners[0].sees_fast_calls:
+            options["donated_args"] = (False,) * len(options["donated_args"])
         computation = Computation(next(numbers), str(name), jaxpr, options)
         if computation.number % FORGET_EVERY == 0:
             _forget_the_dead(origins)
         with unheard():  # custom_partitioning lowers from inside a lowering or a compilation
-            result = _listeners[0].lower(computation, proceed)
+            result = _listeners[0].lower(computation, lambda: proceed(**options))
         origins[id(result.module)] = result.module, computation
         return result
 
@@ -202,7 +217,7 @@ def _patch(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
         def patched(*arguments: Any, **keywords: Any) -> Any:
             if not _listeners or getattr(_thread, "deaf", False):
                 return real(*arguments, **keywords)
-            return around(lambda: real(*arguments, **keywords), *arguments, **keywords)
+            return around(functools.partial(real, *arguments, **keywords), *arguments, **keywords)
 
         setattr(owner, name, patched)
 

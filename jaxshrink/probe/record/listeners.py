@@ -27,7 +27,7 @@ def watch_jax(journal: Journal, settings: StartupSettings, how: Observe) -> Watc
     listen(watcher, how.transformed_values)
     if isinstance(watcher, MemberWatcher):
         calls.listen(watcher.make)
-    if how.every_call:
+    if how.every_call or how.nan:
         hooks.hear_every_call()
     if hooks.has_joined_other_hosts():
         journal.write(JoinedOtherHosts())

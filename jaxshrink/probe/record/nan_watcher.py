@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 import weakref
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from .. import compat
 from ..capture import origins
-from ..compat import hooks
+from ..compat import fast_calls, hooks
 from ..compat.hooks import Computation
 from ..protocol import NanMade, NanMasked, NanUnexplained, WrongResult, log_fault
 from ..values.compare import disagreement
@@ -39,8 +40,35 @@ class NanWatcher(Watcher):
         self._standing: list[NanMade] = []
         self._makers: dict[int, int] = {}  # the computation in which each was made
         self._calls_left, self._deadline = math.inf, math.inf
+        self.sees_fast_calls = fast_calls.CAN_BE_SEEN and not self._how.every_call
+        self._unheard: Counter[Any] = Counter()  # each function's calls since the last that was heard
+        self._skipped = 0  # of the function whose call is being repeated
+
+    def hears_later_calls(self, computation: Computation) -> bool:
+        """One host cannot repeat a call by itself."""
+        can_repeat = (
+            self.sees_fast_calls and not computation.overwritten and not hooks.has_joined_other_hosts()
+        )
+        return not can_repeat or super().hears_later_calls(computation)
+
+    def fast_call(self, function: Any, arguments: Any, keywords: Any, results: Any) -> None:
+        """Only a call that takes or gives a NaN is repeated, to be heard."""
+        key = getattr(function, "__name__", ""), id(getattr(function, "__wrapped__", function))
+        arrays = jax.tree_util.tree_leaves(results)
+        given = jax.tree_util.tree_leaves((arguments, keywords)) if self._carried else ()
+        with hooks.unheard():
+            has_nans = which_have_nans(arrays)
+        if not (has_nans or any(id(argument) in self._carried for argument in given)):
+            self._unheard[key] += 1
+            return self._count_down()
+        self._skipped = self._unheard.pop(key, 0)
+        twins = jax.tree_util.tree_leaves(fast_calls.through_python(function, arguments, keywords))
+        for array, twin in zip(arrays, twins):
+            if id(twin) in self._carried:
+                self._carry(self._carried[id(twin)], [array])
 
     def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
+        computation.calls, self._skipped = computation.calls + self._skipped, 0
         kept = self._donations.outliving(computation, arguments)
         known = [self._carried[id(argument)] for argument in arguments if id(argument) in self._carried]
         stops_at_nan = bool(jax.config.jax_debug_nans)
@@ -56,11 +84,14 @@ class NanWatcher(Watcher):
             self.journal.program_failed(error)
             self.journal.end_program(1)
             raise error
+        self._count_down()
+        return results
+
+    def _count_down(self) -> None:
         self._calls_left -= 1
         if self._calls_left < 0 or time.monotonic() > self._deadline:
             hooks.stop_listening()
             self.journal.end_program(0)
-        return results
 
     def _maker(
         self, computation: Computation, kept: Any, results: Any, positions: list[int], known: list[NanMade]
