@@ -19,7 +19,11 @@ _BLAMED_BY_THE_VERIFIER = re.compile(r"^Failed after (\S+)", re.MULTILINE)
 def guilty_pass(session: Session, repro: Repro) -> Findings:
     """Passes are turned off one at a time. Without half of them at once, XLA mostly fails in a new way."""
     symptom, failure = repro.diagnosis.symptom, repro.diagnosis.failure
-    if not symptom.passing_is_telling or repro.route == "installation" or not session.machine.starts_processes:
+    if (
+        not symptom.passing_is_telling
+        or repro.route == "installation"
+        or not session.machine.starts_processes
+    ):
         return {}
     findings: Findings = {}
     switches = jax_switches(repro.source)

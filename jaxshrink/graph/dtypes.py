@@ -43,7 +43,14 @@ def plainer_dtypes(program: Program) -> Iterator[Mapping[str, str]]:
         yield NARROWER
     types = [Type((), name) for name in sorted({type.dtype for type in program.types} - {"float32"})]
     yield from ({type.dtype: "int32"} for type in types if type.is_int and type.dtype != "int32")
-    yield from ({type.dtype: "float32"} for type in types if type.dtype not in ("token", "float0"))
+    yield from ({type.dtype: "float32"} for type in types if type.dtype not in _no_floats(program))
+
+
+def _no_floats(program: Program) -> set[str]:
+    """JAX traces a kernel with a float for an index or a semaphore, though no release could run it."""
+    indexing = [e for e in program.equations if e.params.keys() & {"indexers", "views"}]
+    indices = {a.type.dtype for e in indexing for a in e.operands if a.type.is_int and not a.type.ref}
+    return {"token", "float0", "dma_sem", "semaphore", "barrier_semaphore", *indices}
 
 
 @one_at_a_time(with_dtypes)

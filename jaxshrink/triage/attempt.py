@@ -1,9 +1,10 @@
 """One run of a report's code in one environment."""
 
+import re
 from dataclasses import dataclass
 
 from jaxshrink.environments import without_header, write_header
-from jaxshrink.failure import Failure, from_output
+from jaxshrink.failure import Failure, from_output, raised
 from jaxshrink.triage.launcher import Files, Launcher, RunEnd
 from jaxshrink.triage.reported_environment import BuiltEnvironment
 from jaxshrink.triage.reports import ReportedCode
@@ -25,7 +26,17 @@ class Attempt:
 
     @property
     def failure(self) -> Failure | None:
-        return None if self.ending.limit else from_output(self.ending.status, self.ending.output)
+        if self.ending.limit:
+            return None
+        # Python prints no traceback if it cannot compile the file, as with a `return` outside a function.
+        if refusal := re.search(r"\A  File .*\n(?: .*\n)*(\w+Error): (.*)", self.ending.output):
+            return raised(None, refusal[1], refusal[2])
+        return from_output(self.ending.status, self.ending.output)
+
+    @property
+    def raising_line(self) -> str:
+        """The source line at which the last traceback ends."""
+        return "".join(re.findall(r'(?m)^  File ".*\n    (.+)', self.ending.output)[-1:])
 
     @property
     def passes(self) -> bool:

@@ -7,6 +7,7 @@ from jaxshrink.machines import NEEDS_THE_DEVICE
 from jaxshrink.triage.attempt import Attempt
 from jaxshrink.triage.job import Finding
 from jaxshrink.triage.reports import Claims
+from jaxshrink.triage.reports.programs import only_imports
 
 # What JAX says when a program asks for devices that are not there.
 MISSING_HARDWARE = re.compile(
@@ -14,6 +15,7 @@ MISSING_HARDWARE = re.compile(
     r"|Only interpret mode is supported on CPU|Number of devices \d+ must"
     r"|requires \d+ (?:logical|local) devices|cuDNN is not detected|not found for platform .?cpu"
     r"|only (?:supported|available|works) on (?:\w+ )?[GT]PU"
+    r"|coordinator_address should be defined"
     r"|cannot reshape array of size 1 into shape"  # of jax.devices()
 )
 _ACCELERATORS = {"gpu": "a GPU", "tpu": "a TPU", "metal": "Metal"}
@@ -38,10 +40,16 @@ def explain_miss(attempt: Attempt, claims: Claims) -> Finding:
 def _explain(attempt: Attempt, claims: Claims) -> Finding:
     failure, flaw = attempt.failure, attempt.program.flaw
     here = f"on a CPU with jax {attempt.jax}"
-    if limit := attempt.ending.limit:  # the limit is ours, so nothing is asked
-        return Finding("cannot-run", f"Its code was stopped at the {limit} limit {here}.")
+    if limit := attempt.ending.limit:
+        stopped = f"Its code was stopped at the {limit} limit {here}"
+        if claims.blames_accelerator:
+            there = _ACCELERATORS[str(claims.platform)]
+            return Finding("needs-hardware", f"{stopped}; the report is about {there}.", "hardware")
+        return Finding("cannot-run", f"{stopped}.")  # the limit is ours, so nothing is asked
     if failure and lacks_hardware(failure, claims):
         return Finding("needs-hardware", f"Its code asks for other devices: {failure.summary}", "hardware")
+    if claims.errors and only_imports(attempt.code):
+        flaw = ""  # the reported error may come from an import
     if flaw and (failure is None or failure.error in ("NameError", "SyntaxError", "IndentationError")):
         if "not valid Python" in flaw:
             return Finding("cannot-run", f"Its code is damaged: {flaw}", "repro")

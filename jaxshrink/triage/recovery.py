@@ -106,10 +106,13 @@ class Recovery:
     def _is_the_bug(self, attempt: Attempt, program: ReportedCode) -> bool:
         failure, claims = attempt.failure, self.claims
         if attempt.ending.limit == "time":
-            return claims.only_hangs
+            # What an accelerator is made for may take a CPU that long with nothing wrong.
+            return claims.only_hangs and not claims.blames_accelerator
         if not failure or lacks_hardware(failure, claims):
             return False
         if any(map(claims.quotes, exceptions_in(attempt.ending.output))):  # perhaps the final error's cause
+            return True
+        if not failure.message and claims.shows_line(attempt.raising_line, attempt.code):
             return True
         # With no error to compare, a TypeError may come from a wrong guess at the indentation.
         guessed = claims.summary is None and len(program.readings) > 1

@@ -43,7 +43,7 @@ class ReportReducer:
         found = self._search(attempt, hang_after)
         doubt = self._doubt(attempt, found)
         fixed = on_newest is not None and on_newest.verdict == "passes"
-        if not doubt and newest and fixed and _still_fails(newest, found.files, failure):
+        if not doubt and newest and fixed and not _passes(newest, found.files, failure):
             doubt = (
                 f"The smaller {SMALLEST} still fails on jax {newest.version}, where the report's code passes."
             )
@@ -88,7 +88,9 @@ class ReportReducer:
         if found.status != "reduced":
             return f"It could not be shrunk: {found.reason}"
         repro = found.files["repro.py"].decode(errors="replace")
-        if found.facts["route"] == "source" and (lost := lost_subjects(self.title, attempt.code, repro)):
+        # A plain misuse with the same message would fail under the controls too.
+        uncontrolled = found.facts["route"] == "source" and not found.facts.get("controls")
+        if uncontrolled and (lost := lost_subjects(self.title, attempt.code, repro)):
             return f"{SMALLEST} gives the same error without {' or '.join(lost)}, so it may be another bug."
         # The search follows the first error, but the report may be about one raised while handling it.
         failure = attempt.failure
@@ -122,8 +124,8 @@ class ReportReducer:
         return Finding("reduced", summary, notes=notes, facts=facts, files=files)
 
 
-def _still_fails(newest: NewestRelease, files: Files, failure: Failure) -> bool:
-    return newest.run("repro.py", files, failure).verdict == "fails"
+def _passes(newest: NewestRelease, files: Files, failure: Failure) -> bool:
+    return newest.run("repro.py", files, failure).verdict == "passes"
 
 
 def _with_attempt(finding: Finding, attempt: Attempt) -> Finding:

@@ -45,9 +45,7 @@ def jax_choices(
     by_version: dict[Version, JaxChoice] = {}
     for choice in choices:
         if choice.version < OLDEST_SUPPORTED:
-            whose = (
-                f"{choice.why} ({choice.version}), which" if choice.why else f"the reported {choice.version}"
-            )
+            whose = f"{choice.why}, which" if choice.why else f"the reported {choice.version}"
             choice = JaxChoice(OLDEST_SUPPORTED, f"{whose} is too old for jaxshrink", keeps_pins=False)
         by_version.setdefault(choice.version, choice)
     return list(by_version.values())

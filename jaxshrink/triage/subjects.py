@@ -10,11 +10,11 @@ _GENERAL = {"array", "asarray", "print", "jit", "ones", "zeros", "shape", "dtype
 
 
 def lost_subjects(title: str, code: str, repro: str) -> list[str]:
-    """The library functions that the title names and the code calls, if the repro has none of them."""
+    """The library functions that the title names and the code calls, and that the repro does not use."""
     subjects = (_called(code) & set(re.findall(r"\w+", title))) - _GENERAL
-    if subjects & set(re.findall(r"\w+", re.sub(r"#.*", "", repro))):
-        return []
-    return sorted(subjects)
+    # Not a module of the same name, as in `from jax import export` and `export.symbolic_shape`.
+    statements = re.sub(r"(?m)#.*|^ *(?:from|import) .*", "", repro)
+    return sorted(subjects - set(re.findall(r"\b\w+\b(?!\.)", statements)))
 
 
 def _called(code: str) -> set[str]:

@@ -147,6 +147,14 @@ def test_a_collective_or_callback_shrinks_with_its_mesh_operands_and_results():
     }
 
 
+def test_an_index_into_a_reference_never_becomes_a_float(tmp_path):
+    def model(x, i):
+        return jax.new_ref(x)[i]
+
+    program = captured(model, (np.ones(2, np.float16), np.int32(0)), tmp_path)
+    assert list(graph.dtypes.plainer_dtypes(program)) == [{"float16": "float32"}]
+
+
 def test_every_pass_is_in_a_list_that_a_search_runs():
     listed = passes_in([value for name, value in vars(graph).items() if name.isupper()])
     assert [step.name for step in all_passes() if step not in listed] == []

@@ -36,7 +36,9 @@ def test_a_real_bug_gets_its_pass_its_flag_a_workaround_and_the_release_that_fix
     workaround = ran.result["workarounds"][0]
     assert (workaround["checked_on"], workaround["results_checked"]) == ("program", True)
     assert workaround["env"]["XLA_FLAGS"].startswith(project.env["XLA_FLAGS"])
-    subprocess.run([old_python, "failing.py"], cwd=project.folder, env=project.env | workaround["env"], check=True)
+    subprocess.run(
+        [old_python, "failing.py"], cwd=project.folder, env=project.env | workaround["env"], check=True
+    )
 
     assert ran.result["newest"]["verdict"] == "passes"
     for words in ("without XLA's pass `fusion`", "the newest release: upgrade", "whole program passes"):

@@ -14,7 +14,7 @@ from jaxshrink.processes import run
 from jaxshrink.triage.items import Item
 from jaxshrink.triage.job import Finding, Settings
 from jaxshrink.triage.launcher import RunEnd
-from jaxshrink.triage.minimizer import judge
+from jaxshrink.triage.minimizer import _facts, judge
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.reply import write_reply
 from jaxshrink.triage.reports import Report, read_claims
@@ -70,6 +70,9 @@ def test_groups_need_the_same_failure_and_the_same_operations_in_any_spelling(tm
         "same-source": reduced("", repro="@jax.jit\ndef f(n): return jnp.zeros(1).reshape(n)"),
         "other-source": reduced("", repro="jax.vmap(jnp.tile)(1)"),
     }
+    for name in ("our-assertion", "our-other-assertion"):
+        findings[name] = reduced("", "AssertionError", repro="numpy.testing.assert_allclose(a, b)")
+        findings[name].facts |= {"shrunk": False, "kind": "wrong-result"}
     assert publish(tmp_path, findings)["duplicates"] == [["switch", "cond"], ["source", "same-source"]]
 
 
@@ -108,6 +111,15 @@ def test_the_page_filters_and_sorts_and_shows_a_reports_markup_as_text(tmp_path)
     assert {key: seen[key] for key in expected} == expected
     assert "6,000 → 6 equations" in seen["text"]
     assert (seen["text"].count(MARKUP), seen["foreign"]) == (6, 0)
+
+
+def test_a_reply_names_only_the_controls_that_jaxshrink_has():
+    finding = reduced("sort")
+    finding.facts |= {
+        "jax": "0.6.2",
+        "controls": _facts(b'{"controls": ["@all", "without vmap"]}')["controls"],
+    }
+    assert write_reply(finding, None).endswith("Like your code, it passes without vmap.\n")
 
 
 def test_a_reply_keeps_a_reports_markup_as_text_and_gives_the_command():

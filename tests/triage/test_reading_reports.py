@@ -119,6 +119,19 @@ def test_a_quotation_or_a_later_variant_does_not_replace_the_program():
     assert same_code(programs[0].readings[0], PROGRAM)
 
 
+def test_a_damaged_continuation_does_not_replace_the_program():
+    program = main_program(
+        "```\nimport jax\nx = jax.numpy.ones(1)\n```\nAlso\n```\ny = x + 1\nprint(x, (\n```"
+    )
+    assert program.flaw == ""
+
+
+def test_another_missing_module_is_not_the_reported_one():
+    claims = read_claims(report("ModuleNotFoundError: No module named 'jax.gone"), KNOWN)
+    seen = [raised(None, "ModuleNotFoundError", f"No module named '{name}'") for name in ("jax.gone", "absl")]
+    assert list(map(claims.is_reported, seen)) == [True, False]
+
+
 def test_a_test_function_is_called():
     program = main_program("```\nimport jax\ndef test_sum():\n    assert jax.numpy.ones(2).sum() == 3\n```")
     assert (program.readings[0].splitlines()[-1], program.flaw) == ("test_sum()", "")
@@ -170,6 +183,8 @@ def test_says_what_is_wrong_with_the_code(code, flaw):
         ("### What jax/jaxlib version are you using?\n\n0.4.26\n", {"jax": "0.4.26"}),
         ("print(jax.__version__)  # 0.4.31", {"jax": "0.4.31"}),
         (">>> jax.__version__\n'0.4.31'", {"jax": "0.4.31"}),
+        (">>> flax.__version__\n'0.9.0'\nin JAX versions 0.4.33 and up", {"jax": "0.4.33", "flax": "0.9.0"}),
+        ("jax 4.30", {"jax": "0.4.30"}),
         ("Python - 3.12\nJax - 0.5.2", {"python": "3.12", "jax": "0.5.2"}),
         (
             "- Flax, jax, jaxlib versions (from pip): 0.9.0, 0.4.33, 0.4.31",
@@ -193,6 +208,7 @@ def test_takes_the_reporters_versions(text, versions):
         ("### Which accelerator(s) are you using?\n\nCPU, GPU\n### NVIDIA GPU info", "cpu"),
         ("### Which accelerator(s) are you using?\n\n- [ ] CPU\n- [ ] GPU\n- [X] TPU", "tpu"),
         ("Apple GPU support with jax-metal, on my GPU", "metal"),
+        ("### Which accelerator(s) are you using?\n\nApple GPU", "metal"),
         ("No GPU/TPU found, falling back to CPU.", None),
     ],
 )

@@ -82,21 +82,60 @@ def test_the_reporters_gpu_is_needed_only_if_it_may_be_the_cause(code, title, st
     assert recover(code, "device info: NVIDIA A100-1", title)[0] == status
 
 
+@pytest.mark.parametrize(
+    ("code", "prose", "status"),
+    [
+        ("import jaxlib\nreturn jaxlib.x", "It fails.", "cannot-run"),
+        ("import jaxlib", "AttributeError: no such thing here", "not-reproduced"),
+        ("import jaxlib\nraise ValueError('coordinator_address should be defined.')", "", "needs-hardware"),
+    ],
+    ids=["no-program", "only-imports", "many-hosts"],
+)
+def test_what_is_no_bug_gets_the_status_of_its_cause(code, prose, status):
+    assert recover(code, prose)[0] == status
+
+
+def test_a_bare_assertion_in_a_library_is_known_by_its_line():
+    code = "import jaxlib, pickletools\npickletools.StackObject(1, int, '')"
+    attempt = recover(code, "--> 9 assert isinstance(name, str)\nElsewhere, KeyError: 'other'")
+    assert attempt.failure.error == "AssertionError"
+
+
+def test_a_slow_run_on_a_cpu_is_not_the_hang_of_an_accelerator():
+    report = Report(
+        "r", "Hangs on my GPU", "", ("```\nimport jaxlib, time\ntime.sleep(600)\n```\njax 0.4.33",)
+    )
+    recovery, programs = Recovery(read_claims(report, KNOWN), Launcher(), Settings(1)), find_programs(report)
+    assert recovery.reproduce(programs) is None
+    assert recovery.why_not(programs[0]).status == "needs-hardware"
+
+
 def test_our_own_refusal_asks_nothing_of_the_reporter():
     assert recover("import jax, unlisted_library\nunlisted_library.run()") == ("cannot-run", None)
 
 
-def test_a_repro_must_keep_one_of_the_functions_that_the_title_names():
+def test_a_repro_must_keep_the_functions_that_the_title_names():
     code = "import jax\ndef step(c, x): return c, x\njax.lax.scan(step, 0, jax.numpy.ones(0))"
     assert lost_subjects("`lax.scan` with an empty step", code, "# scan\njnp.ones(0)[1]") == ["scan"]
     assert lost_subjects("`lax.scan` with an empty step", code, "lax.scan(f, 0, x)") == []
+    code, repro = "export.export(f)(jnp.sort(x))", "from jax import export\njnp.sort(export.shape())"
+    assert lost_subjects("`jnp.sort` under `jax.export`", code, repro) == ["export"]
 
 
-@pytest.mark.parametrize(("error", "doubt"), [("KeyError", "still fails on"), ("OSError", "another error")])
-def test_a_repro_of_something_else_gives_way_to_the_reports_code(monkeypatch, error, doubt):
-    code = "import jaxlib\nif jaxlib.__version__ == '0.4.33':\n    raise KeyError('the bug')"
-    attempt = recover(code, "KeyError: 'the bug'")
-    misuse = f"raise {error}('the bug')\n".encode()
+FIXED_LATER = "import jaxlib\nif jaxlib.__version__ == '0.4.33':\n    raise KeyError('the bug')"
+
+
+@pytest.mark.parametrize(
+    ("smaller", "error", "doubt"),
+    [
+        ("raise KeyError('the bug')", "KeyError", "still fails on"),
+        (f"{FIXED_LATER}\n1 / 0", "KeyError", "still fails on"),
+        ("raise OSError('the bug')", "OSError", "another error"),
+    ],
+    ids=["misuse", "invalid-once-fixed", "other-error"],
+)
+def test_a_repro_of_something_else_gives_way_to_the_reports_code(monkeypatch, smaller, error, doubt):
+    attempt, misuse = recover(FIXED_LATER, "KeyError: 'the bug'"), smaller.encode()
     facts = {"kind": "trace-error", "route": "source", "failure": {"error": error}}
     found = Finding("reduced", "", facts=facts, files={"repro.py": misuse})
     monkeypatch.setattr("jaxshrink.triage.reduction.shrink", lambda *_: found)  # a search that went astray

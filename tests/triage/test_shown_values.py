@@ -42,6 +42,8 @@ def verdict(title, code, prose=""):
             "wrong-result",
         ),
         (f"{TRACED}print(f(1.0), jax.checkpoint(f)(1.0))", "wrong-result"),
+        ("a = np.square(2**20)\nb = jnp.square(2**20)\nfor v in (a, b):\n    print(v)", "wrong-result"),
+        ("a = np.arange(3)\nb = jnp.arange(3)\nprint(a + b)", "nothing to assert"),
         ("print(jnp.round(0.5))  # expected 1, got 0", "wrong-result"),
         ("print(jnp.arange(2) / 3)  # should be [0. 0.33]", "holds"),
         ("print(jnp.ones(2))  # expected 2 elements", "nothing to assert"),

@@ -46,6 +46,8 @@ def as_main(path: str) -> Iterator[dict[str, Any]]:
         for name, value in configuration().items():
             if config.get(name, value) != value and name != "jax_num_cpu_devices":
                 jax.config.update(name, config[name])
+        if hasattr(jax.sharding, "set_mesh"):
+            jax.sharding.set_mesh(None)
 
 
 def _configure_from(variables: dict[str, str]) -> None:

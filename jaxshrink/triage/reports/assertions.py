@@ -2,12 +2,20 @@
 
 import ast
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from jaxshrink.inputs import syntax_error
 from jaxshrink.triage.reports.claims import Claims, expected_values
-from jaxshrink.triage.reports.shown_values import Shown, is_print, shown_by, shown_values, side_by_side
+from jaxshrink.triage.reports.shown_values import (
+    Shown,
+    computed_by,
+    is_print,
+    shown_by,
+    shown_values,
+    side_by_side,
+)
 
 # Wide enough for float32 against NumPy's float64. ABSOLUTE is a share of the largest expected value.
 RELATIVE, ABSOLUTE = 1e-3, 1e-5
@@ -26,8 +34,8 @@ def with_assertions(code: str, claims: Claims) -> Asserting | None:
     """The best evidence first: the report's own comparison, then its expected value, then a NaN."""
     if syntax_error(code) or not claims.wrong_value:
         return None
-    asserting = _said_equal(code) or _compared(code) or _expected(code, claims)
-    return asserting or (_free_of_nan(code) if claims.nan else None)
+    asserting = _said_equal(code) or _compared(code, shown_by) or _expected(code, claims)
+    return asserting or _compared(code, computed_by) or (_free_of_nan(code) if claims.nan else None)
 
 
 def _said_equal(code: str) -> Asserting | None:
@@ -43,9 +51,9 @@ def _said_equal(code: str) -> Asserting | None:
     return Asserting(_rewritten(module, lines), "wrong-result", "Two values that the report compares differ.")
 
 
-def _compared(code: str) -> Asserting | None:
+def _compared(code: str, values_of: Callable[[ast.stmt], list[ast.expr]]) -> Asserting | None:
     module = ast.parse(code)
-    shown = shown_values(module)
+    shown = shown_values(module, values_of)
     pairs = list(side_by_side(shown))
     if not pairs:
         return None
@@ -57,6 +65,9 @@ def _compared(code: str) -> Asserting | None:
             lines.setdefault(side.statement, []).append(f"{name} = {ast.unparse(side.value)}")
         later = max(actual, expected, key=shown.index)
         lines[later.statement] += _agree(*names, _unused("scale", code), "float16" in code)
+    for statement, added in lines.items():
+        if isinstance(statement, ast.Assign):  # later code needs its name
+            added.append(ast.unparse(statement))
     other = "more plainly" if pairs[0][1].library else "with NumPy or SciPy"
     complaint = f"A value differs from the one that the report computes {other}."
     return Asserting(_rewritten(module, lines), "wrong-result", complaint)

@@ -50,7 +50,7 @@ _EXPECTED = re.compile(
 )
 
 _PLATFORMS = {
-    "metal": r"(?i:jax.metal|\bmetal\b|mps_client|\bMPS\b)",
+    "metal": r"(?i:jax.metal|Apple GPU|\bmetal\b|mps_client|\bMPS\b)",
     "tpu": r"(?i:\btpus?\b|libtpu|TpuDevice)",
     "gpu": r"(?i:\bgpus?\b|\bcuda|cudnn|cublas|\brocm|nvidia|GpuDevice)|\b(?:[AHV][12]00|RTX ?\d+|MI\d{3})",
     "cpu": r"(?i:\bcpus?\b|CpuDevice)",
@@ -88,6 +88,10 @@ class Claims:
         return self.hangs and not self.errors
 
     @property
+    def blames_accelerator(self) -> bool:
+        return self.platform_in_prose and self.platform not in (None, "cpu")
+
+    @property
     def summary(self) -> str | None:
         """The reported failure in one line."""
         named = [*(error.summary[:300] for error in self.errors), *self.signals]
@@ -98,6 +102,10 @@ class Claims:
         if any(alike(error, failure) for error in self.errors):
             return True
         return failure.fingerprint.count(" ") >= 2 and failure.fingerprint in self.words
+
+    def shows_line(self, line: str, code: str) -> bool:
+        """Whether the report quotes this line of a library, which is all that a bare `assert` says."""
+        return line not in code and line.count(" ") >= 2 and fingerprint(line) in self.words
 
     def is_reported(self, failure: Failure) -> bool:
         """Whether a run's failure is the one in the report."""
@@ -188,7 +196,7 @@ def alike(reported: Failure, seen: Failure) -> bool:
     renamed = reported.error == "RuntimeError" and seen.error.endswith("RuntimeError")
     if not (renamed or reported.same_place(seen)):
         return False
-    names = [re.findall(r"'([\w.]+)'", headline(failure.message))[:1] for failure in (reported, seen)]
+    names = [re.findall(r"(?<!\w)'([\w.]+)", headline(failure.message))[:1] for failure in (reported, seen)]
     if all(names) and names[0] != names[1]:
         return False  # the same complaint about another operation
     ours, theirs = seen.fingerprint.lower().split(), reported.fingerprint.lower().split()

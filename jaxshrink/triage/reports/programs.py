@@ -28,6 +28,10 @@ _USUAL_IMPORTS = {
     "AxisType": "from jax.sharding import AxisType",
     "P": "from jax.sharding import PartitionSpec as P",
     "eqx": "import equinox as eqx",
+    "dfx": "import diffrax as dfx",
+    "lx": "import lineax as lx",
+    "optx": "import optimistix as optx",
+    "plt": "import matplotlib.pyplot as plt",
     "dist": "import numpyro.distributions as dist",
     "jr": "import jax.random as jr",
     "jsp": "import jax.scipy as jsp",
@@ -78,7 +82,7 @@ def find_programs(report: Report) -> list[ReportedCode]:
         near = [o for o in meant if o != place and posts[o] == posts[place]]
         # A saved page is one post, in which only the order tells a continuation from a later comment.
         users = [o for o in near if {place, *range(place, o)} <= set(groups[o])]
-        continued = any(snippets[o].fenced or not programs[o].flaw for o in users)
+        continued = any(not snippets[o].flaw and (snippets[o].fenced or not programs[o].flaw) for o in users)
         return _does_nothing(programs[place].readings[0]), continued
 
     ordered = [programs[place] for place in sorted(meant, key=rank)]
@@ -145,6 +149,11 @@ def _join(snippets: Sequence[Snippet], imports: Mapping[str, str]) -> ReportedCo
     elif _does_nothing(codes[0]):
         flaws.append("it only imports, defines and configures, and computes nothing")
     return ReportedCode(tuple(codes), tuple(dict.fromkeys(repairs)), next(iter(flaws), ""))
+
+
+def only_imports(code: str) -> bool:
+    body = _body(code)
+    return bool(body) and all(isinstance(node, ast.Import | ast.ImportFrom) for node in body)
 
 
 def _uses_jax(program: ReportedCode) -> bool:

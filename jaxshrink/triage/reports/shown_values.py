@@ -2,13 +2,14 @@
 
 import ast
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 # A value whose definition, written out, is longer than this stands for itself.
 LONGEST_DEFINITION = 2000
 _KEEP_THE_VALUE = ("jit", "filter_jit", "shard_map", "checkpoint", "remat")
 _CONVERSIONS = ("numpy.array", "numpy.asarray")
+_MAKE_INPUTS = ("arange", "array", "asarray", "empty", "eye", "full", "linspace", "ones", "zeros")
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,21 @@ def is_print(statement: ast.stmt) -> bool:
     return isinstance(call, ast.Call) and ast.unparse(call.func) == "print"
 
 
-def shown_values(module: ast.Module) -> list[Shown]:
+def computed_by(statement: ast.stmt) -> list[ast.expr]:
+    """The call whose result gets a name, which the code may go on to show in parts."""
+    if not isinstance(statement, ast.Assign) or not isinstance(statement.value, ast.Call):
+        return []
+    return [] if ast.unparse(statement.value.func).rpartition(".")[2] in _MAKE_INPUTS else [statement.value]
+
+
+def shown_values(
+    module: ast.Module, values_of: Callable[[ast.stmt], list[ast.expr]] = shown_by
+) -> list[Shown]:
     """Those of the top level, in order."""
     definitions: dict[str, ast.expr] = {}
     found = []
     for statement in module.body:
-        for value in (side for whole in shown_by(statement) for side in _sides(whole)):
+        for value in (side for whole in values_of(statement) for side in _sides(whole)):
             if isinstance(value, ast.Name) and _is_difference(definitions.get(value.id)):
                 continue
             written_out = _WriteOut(definitions).visit(copy.deepcopy(value))

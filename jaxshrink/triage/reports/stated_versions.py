@@ -8,7 +8,7 @@ _VERSION = r"(\d{1,4}\.\d{1,4}(?:\.\d{1,4}){0,2})(?!\w)"
 # "jax: 0.4.1", "jax==0.4.1", "JAX version v0.4.1", "jax - 0.4.1", "| jax | 0.4.1 |",
 # "jax.__version__) # 0.4.1"
 _BETWEEN = (
-    r"(?:\[[\w,-]+\]|\.__version__\)?(?: *#)?)?[`*'\"]*(?:,? (?:version|release)(?: is)?)?"
+    r"(?:\[[\w,-]+\]|\.__version__\)?(?: *#)?)?[`*'\"]*(?:,? (?:versions?|release)(?: is)?)?"
     r"(?: - |[ \t:=@|(`*'\"]+|-)v?"
 )
 _WORKED = re.compile(
@@ -55,10 +55,11 @@ def _mentions(lines: Sequence[str], packages: frozenset[str]) -> Iterator[_Menti
     listed = re.compile(rf"((?:\b(?:{names}), ){{1,5}}(?:{names})) versions\b.*:([\d., v`]+)$", re.IGNORECASE)
     for number, line in enumerate(lines):
         following = " ".join(lines[number + 1 : number + 3])
-        if "jaxlib version are you using?" in line or line.rstrip(") ").endswith("jax.__version__"):
+        asked = re.search(rf"\b({names})\.__version__[) ]*$|(jax)lib version are you using\?", line)
+        if asked:
             answer = f"{line.partition('?')[2]} {following}"
             if bare := re.match(rf"[\s`'\"]*v?{_VERSION}", answer):
-                yield _Mention(number, "jax", bare[1])
+                yield _Mention(number, asked[1] or asked[2], bare[1])
         if " versions" in line and (lists := listed.search(line)):
             listed_names, versions = lists[1].lower().split(", "), re.findall(_VERSION, lists[2])
             if len(listed_names) == len(versions):
@@ -67,7 +68,9 @@ def _mentions(lines: Sequence[str], packages: frozenset[str]) -> Iterator[_Menti
             for match in named.finditer(clause):
                 if re.fullmatch(r"(?i)jax:\s*\d+\.\d+", match[0]):  # a printed value
                     continue
-                yield _Mention(number, match[1].lower().replace("_", "-"), match[2])
+                package = match[1].lower().replace("_", "-")
+                lacks_zero = package in ("jax", "jaxlib") and re.fullmatch(r"[1-9]\d?\.\d+", match[2])
+                yield _Mention(number, package, f"0.{match[2]}" if lacks_zero else match[2])
 
 
 def _failing_clauses(line: str) -> list[str]:
