@@ -82,6 +82,12 @@ def test_an_error_that_spoils_the_device_does_not_reach_the_next_check(tmp_path)
         assert machine.check(computing("sin"), 60).passed
 
 
+def test_a_mesh_that_one_check_sets_does_not_reach_the_next(tmp_path):
+    with machine_with(tmp_path) as machine:
+        assert machine.check(Source("import jax\njax.set_mesh(jax.make_mesh((1,), 'x'))"), 60).passed
+        assert machine.check(Source("import jax\nassert jax.sharding.get_abstract_mesh().empty"), 60).passed
+
+
 def test_the_reference_takes_turns_on_a_device_that_one_process_holds(tmp_path):
     def sharing_the_device(name, refused):
         fault = {"ops": [refused], "lock": str(tmp_path / "device")}
