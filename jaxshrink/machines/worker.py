@@ -76,7 +76,7 @@ class Worker:
             reply = self._receive(lambda: None)
         if isinstance(reply, Answered):
             said = output + (reply.raised["message"] if reply.raised else "")
-            if self._jobs >= MOST_JOBS or reply.left_threads or device_is_spoilt(said):
+            if self._jobs >= MOST_JOBS or reply.left_state or device_is_spoilt(said):
                 self.retire()
             return Outcome(
                 raised(**reply.raised) if reply.raised else None, None, elapsed, reply.value, output

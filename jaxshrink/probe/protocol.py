@@ -229,7 +229,7 @@ class Accepted(Message):
 class Answered(Message):
     value: Any = None
     raised: dict[str, Any] | None = None  # the fields of a StepFailed
-    left_threads: bool = False
+    left_state: bool = False  # that the next candidate must not meet
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import contextlib
 import enum
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,8 +47,12 @@ def as_main(path: str) -> Iterator[dict[str, Any]]:
         for name, value in configuration().items():
             if config.get(name, value) != value and name != "jax_num_cpu_devices":
                 jax.config.update(name, config[name])
-        if hasattr(jax.sharding, "set_mesh"):
-            jax.sharding.set_mesh(None)
+
+
+def has_lasting_state() -> bool:
+    """Whether a file has left a thread or a mesh (some releases cannot unset it)."""
+    has_mesh = hasattr(jax.sharding, "set_mesh") and not jax.sharding.get_abstract_mesh().empty
+    return has_mesh or sum(not thread.daemon for thread in threading.enumerate()) > 1
 
 
 def _configure_from(variables: dict[str, str]) -> None:

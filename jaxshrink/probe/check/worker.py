@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import gc
 import os
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +22,7 @@ from ..steps import Marker
 from ..transform import calls
 from ..transform.controls import CONTROLS
 from . import jobs, release
-from .fresh import as_main
+from .fresh import as_main, has_lasting_state
 
 ENTRY = ("jit_f", "jit(f)")  # the lowered names of a candidate's own function
 
@@ -120,7 +119,7 @@ def answer(checker: Checker, request: Request) -> Answered:
         except BaseException as error:
             if not (isinstance(error, SystemExit) and error.code in (0, None)):
                 raised = checker.describe(error)
-    return Answered(value, raised, left_threads=sum(not t.daemon for t in threading.enumerate()) > 1)
+    return Answered(value, raised, left_state=has_lasting_state())
 
 
 def _send(pipe: int, message: Message) -> None:
