@@ -31,16 +31,16 @@ def measure(names: Sequence[str] = ()) -> Iterator[tuple[str, Row]]:
 
 
 def table(rows: dict[str, Row]) -> str:
-    lines = [
-        "| State | Run | ms a step | Added | CPU time added | Growth, MB |",
-        "| --- | --- |" + " --: |" * 4,
-    ]
+    """What Python's own thread adds is the steadiest figure on a busy machine. It leaves out XLA's threads."""
+    heads = "State | Run | Wall time | CPU time, ms | Added | By Python's thread | Growth, MB"
+    lines = [f"| {heads} |", "| --- | --- |" + " --: |" * 5]
     for name, row in rows.items():
         for way, cost in row.items():
-            added = [f"{cost[key] / row['plain'][key] - 1:.0%}" for key in ("ms", "cpu_ms")]
-            lines.append(
-                f"| {name} | {way} | {cost['ms']:.1f} | {' | '.join(added)} | {cost['growth']:.1f} |"
-            )
+            plain = row["plain"]
+            added = [(cost[key] - plain[key]) / plain["cpu_ms"] for key in ("cpu_ms", "python_ms")]
+            cells = [f"{cost['ms'] / plain['ms'] - 1:+.0%}", f"{cost['cpu_ms']:.1f}"]
+            cells += [*(f"{share:+.0%}" for share in added), f"{cost['growth']:.1f}"]
+            lines.append(f"| {name} | {way} | {' | '.join(cells)} |")
     return "\n".join(lines)
 
 

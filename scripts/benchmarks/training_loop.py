@@ -43,11 +43,12 @@ state = jax.tree.map(jnp.array, (layers, *[jax.tree.map(np.zeros_like, layers)] 
 compiled = jax.jit(step, donate_argnums=0)
 state, _ = jax.block_until_ready(compiled(state, batches[0]))
 
-started, used = time.perf_counter(), time.process_time()
+clocks = {"ms": time.perf_counter, "cpu_ms": time.process_time, "python_ms": time.thread_time}
+started = {name: clock() for name, clock in clocks.items()}
 for number in range(STEPS):
     state, value = compiled(state, batches[number % 8])
     float(value)
     if number == STEPS // 2:
         halfway = megabytes()
-cost = {"ms": time.perf_counter() - started, "cpu_ms": time.process_time() - used}
-print(json.dumps({**{name: 1e3 * s / STEPS for name, s in cost.items()}, "growth": megabytes() - halfway}))
+cost = {name: 1e3 * (clock() - started[name]) / STEPS for name, clock in clocks.items()}
+print(json.dumps({**cost, "growth": megabytes() - halfway}))
