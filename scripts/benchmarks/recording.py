@@ -31,7 +31,7 @@ def measure(names: Sequence[str] = ()) -> Iterator[tuple[str, Row]]:
 
 
 def table(rows: dict[str, Row]) -> str:
-    """What Python's own thread adds is the steadiest figure on a busy machine. It leaves out XLA's threads."""
+    """What Python's own thread adds is steady even on a busy machine. It leaves out XLA's threads."""
     heads = "State | Run | Wall time | CPU time, ms | Added | By Python's thread | Growth, MB"
     lines = [f"| {heads} |", "| --- | --- |" + " --: |" * 5]
     for name, row in rows.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -101,7 +102,7 @@ def which_have_nans(arrays: list[Any]) -> list[int]:
     """Their positions. An accelerator answers by itself, and of several hosts each looks at its own part."""
     floats = {i: array for i, array in enumerate(arrays) if _can_be_nan(getattr(array, "dtype", bool))}
     if all(map(is_in_host_memory, floats.values())):
-        return [i for i, array in floats.items() if np.isnan(np.asarray(array)).any()]
+        return [i for i, array in floats.items() if _has_a_nan(np.asarray(array))]
     if all(array.is_fully_addressable for array in floats.values()) and jax.default_backend() != "cpu":
         return [i for i, found in zip(floats, np.asarray(_nan_flags(*floats.values()))) if found]
     parts = {i: [shard.data for shard in array.addressable_shards] for i, array in floats.items()}
@@ -109,6 +110,13 @@ def which_have_nans(arrays: list[Any]) -> list[int]:
 
 
 _can_be_nan = functools.cache(is_float)
+
+
+def _has_a_nan(array: Any) -> bool:
+    """`argmax` stops at a NaN, and takes a fraction of the time of `isnan` and `any`."""
+    if array.dtype.char in "fd" and array.size:
+        return math.isnan(array.item(array.argmax()))
+    return bool(np.isnan(array).any())
 
 
 @jax.jit
