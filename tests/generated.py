@@ -182,6 +182,12 @@ def kernels(draw):
 TRANSFORMED = [
     "return jax.grad(lambda x, y, z: (jnp.sin(x) * y).sum(), (0, 1, 2))(x, y, y)",
     "return jnp.cos(jax.vmap(lambda x, y: jax.nn.softmax(x + y, axis=0))(x, y))",
+    "return jnp.cos(jax.jvp(jnp.sin, (x,), (y,))[1])",
+    "c = jax.checkpoint(lambda: jnp.sin(1.0))()\n"
+    "    return jax.grad(lambda a: jax.vmap(lambda b: a * b)(x).sum())(c)",
+    "f = jax.custom_jvp(jnp.sin)\n"
+    "    f.defjvp(lambda p, t: (f(*p), t[0] * 2))\n"
+    "    return jax.grad(lambda x: f(x).sum())(x)",
     "return jax.vjp(lambda x: (jnp.sin(x), jnp.cos(x)), x)[1]((y, y))",
     "f = jax.custom_jvp(lambda x, y: (jnp.sin(x), x * y))\n"
     "    f.defjvp(lambda p, t: (f(*p), (t[0] * p[0], t[1] * 2)))\n"

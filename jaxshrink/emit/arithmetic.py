@@ -5,6 +5,7 @@ from typing import Any
 from jaxshrink.emit.expr import Expr, binary, call, dtype, expr, name, pack, unary
 from jaxshrink.emit.rules import Site, Unpacked, only_if, prints
 from jaxshrink.program import Built, Dtype, Named, Style, Var
+from jaxshrink.program.model import CUSTOM_RULES
 
 OPERATORS = {
     "add": "+",
@@ -52,6 +53,13 @@ def _(at: Site, x: Expr, y: Expr) -> Expr:
 def _(at: Site, x: Expr, *, y: int) -> Expr:
     _traced(at)
     return binary(x, "**", expr(y))
+
+
+@prints("broadcast_in_dim", "reduce_sum", style=Style.OPERATORS)
+def _(at: Site, x: Expr, **_: Any) -> Expr:
+    """Inside a custom rule no pass removes one that has lost its axes."""
+    only_if(at.operand == at.result and bool(at.printer.program.walk(*CUSTOM_RULES)))
+    return x
 
 
 @prints("polynomial")

@@ -45,6 +45,7 @@ TRANSFORMED = [
     transformations.drop_rules,
     transformations.drop_transformations,
     transformations.drop_batches,
+    transformations.use_tangents,
 ]
 WIRING = [
     transformations.fix_inputs,

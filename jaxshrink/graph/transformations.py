@@ -36,6 +36,20 @@ def drop_batches(program: Program) -> Iterator[Equation]:
     return (equation for equation in program.walk("vmap") if equation.results)
 
 
+def _with_tangent(program: Program, edit: tuple[Equation, Atom]) -> Program:
+    old, tangent = edit
+    return rebuilt(program, lambda e: [] if e.id == old.id else [e], {old.results[0].id: tangent}, sweep=True)
+
+
+@one_at_a_time(_with_tangent)
+def use_tangents(program: Program) -> Iterator[tuple[Equation, Atom]]:
+    """Use a tangent that goes into a `jvp` for the one that comes out, so that a rule stays linear in it."""
+    for equation in program.walk(*WITH_TANGENTS):
+        for tangent in equation.operands[len(equation.operands) // 2 :]:
+            if [var.type for var in equation.results] == [tangent.type]:
+                yield equation, tangent
+
+
 @in_chunks(unwrapped)
 def drop_rules(program: Program) -> Iterator[Part]:
     """Let JAX differentiate the function in place of its custom rule."""

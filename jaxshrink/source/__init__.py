@@ -13,7 +13,7 @@ from jaxshrink.source import (
 )
 from jaxshrink.source.code import Code, CodeContext, read
 from jaxshrink.source.ending import with_an_ending
-from jaxshrink.source.guards import ArgumentKinds, Claim, claim, kernel_stores, reasons_to_raise
+from jaxshrink.source.guards import ArgumentKinds, Claim, claim, reasons_to_raise
 from jaxshrink.source.merge import Module, merged
 
 # Each of these can remove most of a program in one check, so they come first, and once.
@@ -61,6 +61,5 @@ REWRITING = [step for step in PASSES + INVENTING if step not in (*HARMLESS, stat
 
 __all__ = [
     "CLOSING", "HARMLESS", "INVENTING", "OPENING", "PASSES", "REWRITING", "ArgumentKinds", "Claim", "Code",
-    "CodeContext", "Module", "claim", "kernel_stores", "merged", "read", "reasons_to_raise",
-    "with_an_ending",
+    "CodeContext", "Module", "claim", "merged", "read", "reasons_to_raise", "with_an_ending",
 ]  # fmt: skip

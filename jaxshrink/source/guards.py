@@ -61,17 +61,6 @@ def reasons_to_raise(code: Code) -> set[str]:
     return reasons
 
 
-def kernel_stores(code: Code) -> int:
-    """How many statements of a Pallas program write to a reference, or say when that happens.
-
-    One that a bug has made idle, such as the zeroing of an accumulator, is needed again after the fix.
-    """
-    if "pallas" not in code.text:
-        return 0
-    targets = [node.target for node in code.tree.nodes if isinstance(node, cst.AssignTarget | cst.AugAssign)]
-    return sum(isinstance(target, cst.Subscript) for target in targets) + code.text.count(".when(")
-
-
 def _compared(tree: Tree, node: cst.CSTNode, conditions: list[cst.CSTNode]) -> Iterator[cst.CSTNode]:
     """The values behind a truth value. One that was stored in a variable is added to `conditions`."""
     parts: list[cst.CSTNode] = []

@@ -18,7 +18,7 @@ from jaxshrink.report import Findings
 from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, with_transformed_values
 
 WRONG = Failure("wrong-derivative", "trace", "AssertionError", "Not equal to tolerance")
-MOST_RULES = 12  # that are judged one by one
+MOST_RULES, MOST_USES = 12, 4  # that are judged one by one; and of each rule
 
 
 def failed_check(evidence: Evidence) -> Sighting | None:
@@ -58,16 +58,21 @@ class DerivativeBench(CheckedBench):
 
     def _wrong_rule(self, program: Program) -> Program | None:
         """Judge each custom rule on its own, on the arguments that it gets in the program."""
-        rules = {_description(equation): equation for equation in reversed(program.walk(*CUSTOM_RULES))}
-        program = self.with_recorded_values(program) if rules else program
+        uses: dict[str, list[Equation]] = {}
+        for equation in program.walk(*CUSTOM_RULES):
+            uses.setdefault(_description(equation), []).append(equation)
+        program = self.with_recorded_values(program) if uses else program
         wrong = None
-        for description, equation in list(rules.items())[:MOST_RULES]:
-            alone = only(program, [equation])
-            if failing := self.fails(alone):
-                self._why.append(f"{description} is wrong.")
+        for description, equations in list(uses.items())[:MOST_RULES]:
+            # In a first layer, the argument whose derivative is wrong may be a constant.
+            alone = [only(program, [equation]) for equation in reversed(equations[-MOST_USES:])]
+            if failing := self.first_failing(alone):
+                self._why.insert(0, f"{description} is wrong.")
                 wrong = wrong or failing
-            elif self.verdict(alone) == {"check": "none"}:
-                self._why.append(f"{description} agrees with finite differences.")
+            elif len(equations) <= MOST_USES and all(self.verdict(one) == {"check": "none"} for one in alone):
+                self._why.append(
+                    f"{description} is right: it agrees with finite differences where it is used."
+                )
         return wrong
 
 

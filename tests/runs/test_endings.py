@@ -48,6 +48,50 @@ def test_a_hang_names_its_loop_and_the_carry_that_it_is_stuck_on(project):
     assert "lax.while_loop" in ran.code
 
 
+def test_names_the_wrong_custom_rule_though_its_first_use_is_right(project):
+    ran = project.write("""
+        @jax.custom_vjp
+        def scale(x, w):
+            return x * w
+
+        def scale_backward(saved, g):
+            return g, g * saved[0]
+
+        scale.defvjp(lambda x, w: (x * w, (x, w)), scale_backward)
+        wave = jax.custom_jvp(lambda x: jnp.sin(x))
+        wave.defjvp(lambda p, t: (wave(p[0]), jnp.cos(p[0]) * t[0]))
+
+        from jax.test_util import check_grads
+        check_grads(lambda w: scale(wave(scale(0.5, w)), w), (3.0,), 1, ["rev"])
+    """).shrink()
+    wrong, right = ran.result["why"]
+    assert wrong == "The custom_vjp rule `scale_backward` of `scale` (failing.py:10) is wrong."
+    assert right.startswith("The custom_jvp rule (failing.py:15) is right")
+    assert "defvjp" in ran.code
+    assert "defjvp" not in ran.code
+
+
+def test_a_wrong_kernel_stays_whole_and_the_size_that_matters_is_named(project):
+    ran = project.write("""
+        from jax.experimental import pallas as pl
+
+        def kernel(x, total):
+            @pl.when(pl.program_id(0) == 0)
+            def _():
+                total[...] = jnp.zeros_like(total)
+            total[...] = x[...]
+
+        def check(rows, columns):
+            x, row = np.ones((rows, columns), "f"), jax.ShapeDtypeStruct((1, columns), "f")
+            specs = dict(in_specs=[pl.BlockSpec(row.shape, lambda i: (i, 0))], interpret=True)
+            np.testing.assert_allclose(pl.pallas_call(kernel, row, grid=rows, **specs)(x)[0], x.sum(0))
+
+        check(4, columns=2)
+    """).shrink()
+    assert "zeros_like" in ran.code
+    assert ran.result["why"] == ["Your program fails with rows=2, and passes with rows=1."]
+
+
 def test_names_the_members_of_a_vmap_that_fail_and_the_lines_behind_a_reduced_source(project):
     ran = project.write("""
         def refuse(rate):

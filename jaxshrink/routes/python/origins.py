@@ -26,21 +26,22 @@ class Origins:
         """The line at which the program failed comes first."""
         end = self._recording.last(ProgramFailed)
         origins = [decode_origin(end.place)] if end and end.place else []
-        for _, words, function in _statements(text):
-            frame, theirs = max(
-                self._originals, key=lambda pair: (len(pair[1] & words), -len(pair[1])), default=(None, set())
+        for _, words, _ in _statements(text):
+            origin, theirs = max(
+                self._originals, key=lambda pair: (len(pair[1] & words), -len(pair[1])), default=(Origin(), set())
             )
             if len(theirs & words) >= max(FEWEST_WORDS, SHARE * len(words)):
-                origins.append(Origin(frame, function=function))
-        return list(dict.fromkeys(place_of(self._subject, STATEMENT, origin) for origin in origins))
+                origins.append(origin)
+        by_line = {origin.user and origin.user[:2]: origin for origin in origins}
+        return [place_of(self._subject, STATEMENT, origin) for origin in by_line.values()]
 
     @cached_property
-    def _originals(self) -> list[tuple[Frame, set[str]]]:
+    def _originals(self) -> list[tuple[Origin, set[str]]]:
         found = []
         for path in dict.fromkeys(ran.path for ran in self._recording.events(ModuleRun)):
             with contextlib.suppress(OSError, SyntaxError, ValueError):
                 statements = _statements(self._subject.path(path).read_bytes())
-                found += [(Frame(path, line, ""), words) for line, words, _ in statements]
+                found += [(Origin(Frame(path, line, ""), function=called), words) for line, words, called in statements]
         return found
 
 

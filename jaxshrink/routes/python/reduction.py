@@ -129,9 +129,12 @@ class Reduction:
             self._keeps = lambda code: (from_a_step or source.claim(code) is None) and kinds.are_kept(code)
             return start
         own_check, advice = "The failure is the program's own check", "With --reference, more can be removed."
-        if claim is None or not claim.values or claim != source.claim(Code(start.text, start.context)):
+        # A kernel's bug can make a store or a part of the grid idle, which is needed again after the fix.
+        has_kernel = "pallas_call" in start.text
+        if has_kernel or not claim or not claim.values or claim != source.claim(Code(start.text, start.context)):
+            why = "it has a Pallas kernel" if has_kernel else "what it compares could not be held fixed"
             self._log.note(
-                f"{own_check}, and what it compares could not be held fixed, "
+                f"{own_check}, and {why}, "
                 f"so only code that is unused or never ran was removed. {advice}"
             )
             self._barred += [step for step in source.PASSES + source.INVENTING if step not in source.HARMLESS]
@@ -139,12 +142,7 @@ class Reduction:
         self._log.note(f"{own_check}. The repro compares the very same values. {advice}")
         self._keeps = lambda code: source.claim(code) == claim
         self._barred += source.INVENTING
-        stores = source.kernel_stores(start)
-
-        def allows(code: Code) -> bool:
-            return claim.is_written_in(code) and source.kernel_stores(code) >= stores
-
-        return Code(start.text, replace(start.context, allows=allows))
+        return Code(start.text, replace(start.context, allows=claim.is_written_in))
 
     def _follow(self, text: str, instrumented: str) -> list[dict[str, Any]]:
         machine, hang_after = self._session.machine, self._session.options.hang_after
