@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from jaxshrink.bench import Bench
 from jaxshrink.bench.places import place_of
+from jaxshrink.failure import Failure
 from jaxshrink.graph.starts import flattened, one_of_each_kind
 from jaxshrink.program import Block, Equation, Program
 from jaxshrink.program.edits import repair
@@ -22,23 +23,23 @@ def unsupported(session: Session, repro: Repro) -> Findings:
     # What is inside a kernel or a map over devices cannot stand alone.
     bound = {e.id for nest in program.walk("pallas_call", "shard_map", "pmap") for e in nest.blocks[0].walk()}
     others = [e for e in one_of_each_kind(program) if not e.editable_blocks and e.id not in bound]
-    while others := [e for e in others if e.primitive != found[-1].primitive]:
-        if not _are_refused(bench, program, others):
-            break
-        suspects = others
-        while len(suspects) > 1:
-            first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
-            suspects = first if _are_refused(bench, program, first) else second
-        if not _are_refused(bench, program, suspects):
-            break
-        found += suspects
+    waiting = [others]
+    while waiting:
+        known = {equation.primitive for equation in found}
+        if not (group := [equation for equation in waiting.pop() if equation.primitive not in known]):
+            continue
+        if (failure := _failure_of(bench, program, group)) and len(group) > 1:
+            waiting += [group[len(group) // 2 :], group[: len(group) // 2]]
+        elif failure and failure.phase in ("lower", "compile"):  # some do not even trace on their own
+            found += group
     places = [place_of(diagnosis.evidence.subject, e.primitive, e.origin) for e in found]
     return {"unsupported": places} if len(places) > 1 else {}
 
 
-def _are_refused(bench: Bench, program: Program, equations: list[Equation]) -> bool:
+def _failure_of(bench: Bench, program: Program, equations: list[Equation]) -> Failure | None:
     results = tuple(var for equation in equations for var in equation.results)
     alone = repair(replace(program, output_shardings=(), arguments={}), Block((), tuple(equations), results))
     bench.session.log.count_check()
-    outcome = bench.session.machine.check(bench.source(alone), bench.oracle.seconds, last_phase="compile")
-    return outcome.failure is not None and outcome.failure.phase in ("lower", "compile")
+    return bench.session.machine.check(
+        bench.source(alone), bench.oracle.seconds, last_phase="compile"
+    ).failure

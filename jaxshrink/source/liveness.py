@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
+_RUN_AT_ONCE = ("when", "loop", "core_map")  # decorators of Pallas that call the function
 _IMPORTS = (ast.Import, ast.ImportFrom)
 
 
@@ -66,6 +67,8 @@ def _states(body: list[ast.stmt], kept: frozenset[str], with_calls: bool) -> lis
 def _defines(statement: ast.stmt) -> list[str]:
     """The names of a statement that does nothing but define them."""
     match statement:
+        case ast.FunctionDef(decorator_list=[ast.Call(ast.Attribute(attr=attr)), *_]) if attr in _RUN_AT_ONCE:
+            return []
         case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
             return [name]
         case ast.Import([ast.alias(name, asname)]):

@@ -28,7 +28,9 @@ class Origins:
         origins = [decode_origin(end.place)] if end and end.place else []
         for _, words, _ in _statements(text):
             origin, theirs = max(
-                self._originals, key=lambda pair: (len(pair[1] & words), -len(pair[1])), default=(Origin(), set())
+                self._originals,
+                key=lambda pair: (len(pair[1] & words), -len(pair[1])),
+                default=(Origin(), set()),
             )
             if len(theirs & words) >= max(FEWEST_WORDS, SHARE * len(words)):
                 origins.append(origin)
@@ -41,7 +43,10 @@ class Origins:
         for path in dict.fromkeys(ran.path for ran in self._recording.events(ModuleRun)):
             with contextlib.suppress(OSError, SyntaxError, ValueError):
                 statements = _statements(self._subject.path(path).read_bytes())
-                found += [(Origin(Frame(path, line, ""), function=called), words) for line, words, called in statements]
+                found += [
+                    (Origin(Frame(path, line, ""), function=called), words)
+                    for line, words, called in statements
+                ]
         return found
 
 

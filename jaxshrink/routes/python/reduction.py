@@ -131,11 +131,15 @@ class Reduction:
         own_check, advice = "The failure is the program's own check", "With --reference, more can be removed."
         # A kernel's bug can make a store or a part of the grid idle, which is needed again after the fix.
         has_kernel = "pallas_call" in start.text
-        if has_kernel or not claim or not claim.values or claim != source.claim(Code(start.text, start.context)):
+        if (
+            has_kernel
+            or not claim
+            or not claim.values
+            or claim != source.claim(Code(start.text, start.context))
+        ):
             why = "it has a Pallas kernel" if has_kernel else "what it compares could not be held fixed"
             self._log.note(
-                f"{own_check}, and {why}, "
-                f"so only code that is unused or never ran was removed. {advice}"
+                f"{own_check}, and {why}, so only code that is unused or never ran was removed. {advice}"
             )
             self._barred += [step for step in source.PASSES + source.INVENTING if step not in source.HARMLESS]
             return start
