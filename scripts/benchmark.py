@@ -36,7 +36,8 @@ def main(out: Path, only: tuple[str, ...], names: tuple[str, ...], jobs: int) ->
         for name, row in parts[part]:
             rows.setdefault(part, {})[name] = row
             store.write_text(json.dumps(rows, indent=1))
-            click.echo(f"{part}, {name}: { {k: v for k, v in row.items() if k != 'trace'} }", err=True)
+            shown = {key: value for key, value in row.items() if key not in ("trace", "stats")}
+            click.echo(f"{part}, {name}: {shown}", err=True)
     click.echo(summary.tables(rows))
     click.echo(recording.table(rows.get("recording", {})))
     summary.plot(rows, out / "size-against-time.svg")

@@ -53,11 +53,12 @@ def measure(case: Case, jobs: int) -> dict[str, Any]:
         command = find_target(name).command(case.python, "failing.py")
         env["PYTHONPATH"] = os.pathsep.join(compiler_path(find_target(name), case.python, print))
     plain = watch(command, case.folder, env, seconds=limit)
-    seen, result = shrink(case.folder, case.python, case.env, jobs, case.spec.get("options", []))
+    options = [*case.spec.get("options", []), "--no-explain"]
+    seen, result = shrink(case.folder, case.python, case.env, jobs, options)
     return {
         "plain": round(plain.seconds, 1),
         "seconds": round(seen.seconds, 1),
-        **{key: result[key] for key in ("status", "route", "checks", "before", "after")},
+        **{key: result[key] for key in ("status", "route", "checks", "before", "after", "stats")},
         "smallest": case.spec["smallest"],
         "trace": [(0, result["before"]["tokens"]), *seen.trace],
     }

@@ -26,12 +26,16 @@ def model(weights, x):
     return jax.lax.erf(x)
 model(weights, jnp.ones((4, 8192)))
 """
+ARGUMENT = """
+x = jnp.ones((16384, 16384)).at[7, 7].set(-1)
+assert not jnp.isnan(jax.jit(lambda x: jnp.log(x[:64] * 2).sum())(x)), "the loss is nan"
+"""
 LAYERS = "HEADS, VOCAB, BATCH, LENGTH = 32,"
 
 
 def measure(jobs: int, names: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
     by_name = {case.name: case for case in cases()}
-    model, traced = by_name["transformer-train-step"], by_name["batched-cond-in-jvp-rule"]
+    model, traced = by_name["transformer-train-step"], by_name["compile-time-solve-leak"]
     text = (model.folder / "failing.py").read_text()
     assert LAYERS in text
     erf = {**model.env, "STANDIN": "metal-legalize"}
@@ -44,6 +48,7 @@ def measure(jobs: int, names: tuple[str, ...]) -> Iterator[tuple[str, dict[str, 
         "100,000 steps": (IMPORTS + LOOP.format(100_000) + FAILURE, model.env),
         "5,000 eager operations": (IMPORTS + EAGER + FAILURE, model.env),
         "2 GB of parameters": (IMPORTS + WEIGHTS, erf),
+        "a NaN in a 1 GB argument": (IMPORTS + ARGUMENT, erf),
     }
     for name, (program, env) in programs.items():
         if not names or name in names:
@@ -57,7 +62,7 @@ def measure(jobs: int, names: tuple[str, ...]) -> Iterator[tuple[str, dict[str, 
 
 def _row(folder: Path, python: Path, env: dict[str, str], jobs: int) -> dict[str, Any]:
     plain = watch([python, "failing.py"], folder, env)
-    seen, result = shrink(folder, python, env, jobs)
+    seen, result = shrink(folder, python, env, jobs, ["--no-explain"])
     return {
         "equations": result["before"]["equations"],
         "plain s": round(plain.seconds, 1),

@@ -47,7 +47,8 @@ def _case(name: str, row: dict[str, Any]) -> list[Any]:
     def change(unit: str) -> str:
         if unit != "tokens" and row["route"] != "graph":
             return ""
-        return "{:,} → {:,} ({:,})".format(*(row[size][unit] for size in ("before", "after", "smallest")))
+        smallest = f" ({row['smallest'][unit]:,})" if unit in row["smallest"] else ""
+        return f"{row['before'][unit]:,} → {row['after'][unit]:,}{smallest}"
 
     return [
         name,
