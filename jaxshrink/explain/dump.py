@@ -19,15 +19,15 @@ _STACK_TABLES = re.compile(
 
 
 @dataclass(frozen=True)
-class Pass:
+class XlaPass:
     name: str
     hlo: str  # that it was given
 
 
 @dataclass(frozen=True)
 class Dump:
-    changing: list[Pass]  # the runs of passes that changed the module, in order
-    unfinished: Pass | None  # the pass that was next when the dump ended
+    changing: list[XlaPass]  # the runs of passes that changed the module, in order
+    unfinished: XlaPass | None  # the pass that was next when the dump ended
 
 
 def dump_flags(folder: Path) -> list[str]:
@@ -46,12 +46,12 @@ def read_dump(folder: Path) -> Dump | None:
     module = ([name for name in modules if name.endswith(".jit_f")] or modules)[-1]
     stages = [(file, _hlo(folder / file[0])) for file in files if file["module"] == module]
     changing = [
-        Pass(file["after"], before)
+        XlaPass(file["after"], before)
         for (_, before), (file, after) in pairwise(stages)
         if after != before and file["after"] != _START
     ]
     last, hlo = stages[-1]
-    return Dump(changing, None if last["before"] == _END else Pass(last["before"], hlo))
+    return Dump(changing, None if last["before"] == _END else XlaPass(last["before"], hlo))
 
 
 def _hlo(path: Path) -> str:

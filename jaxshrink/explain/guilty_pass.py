@@ -4,7 +4,7 @@ import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-from jaxshrink.explain.dump import Dump, Pass, dump_flags, read_dump
+from jaxshrink.explain.dump import Dump, XlaPass, dump_flags, read_dump
 from jaxshrink.explain.settings import check, has_passed, jax_switches, under, without_pass, xla_switches
 from jaxshrink.report import Findings, scrubbed
 from jaxshrink.run import Repro
@@ -57,14 +57,14 @@ def _dump(session: Session, repro: Repro) -> Dump | None:
     return None
 
 
-def _failing_pass(dump: Dump, message: str) -> Pass | None:
+def _failing_pass(dump: Dump, message: str) -> XlaPass | None:
     """The verifier looks at a module after it is dumped, so then the next pass has not begun."""
     if blamed := _BLAMED_BY_THE_VERIFIER.search(message):
         return next((run for run in reversed(dump.changing) if run.name == blamed[1]), None)
     return dump.unfinished
 
 
-def _suspects(dump: Dump, failing: Pass | None) -> dict[str, Pass]:
+def _suspects(dump: Dump, failing: XlaPass | None) -> dict[str, XlaPass]:
     """The latest first, since an early pass often only prepares what a later one gets wrong."""
     first_runs = {run.name: run for run in reversed(dump.changing)}
     if failing is None:

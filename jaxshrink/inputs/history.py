@@ -16,7 +16,7 @@ _OPTION, _RULE = re.compile(r"[\w.]*config\.update\("), re.compile(r"@?\w+\.def\
 
 
 @dataclass(frozen=True)
-class Statement:
+class CellStatement:
     cell: int
     line: int
     text: str
@@ -36,7 +36,7 @@ def script_of_last_cell(
     *earlier, last = (_statements(number, cell) for number, cell in enumerate(cells))
     history = [statement for statements in earlier for statement in statements]
     options = [statement for statement in history if _OPTION.match(statement.text)]
-    chosen, values, seen = {*options}, list[Statement](), set[str]()
+    chosen, values, seen = {*options}, list[CellStatement](), set[str]()
     wanted = {*_needs(last), *(name for statement in options for name in statement.reads)}
     while names := sorted((wanted - seen) & {*live}):
         seen.update(names)
@@ -52,12 +52,14 @@ def script_of_last_cell(
         wanted.update(name for statement in chosen for name in statement.reads)
     statements = [*values, *sorted(chosen, key=lambda s: (s.cell, s.line)), *last]
     places = [
-        (s.cell, s.line + i * (s not in values)) for s in statements for i in range(s.text.count("\n") + 1)
+        (s.cell, s.line if s in values else s.line + i)
+        for s in statements
+        for i in range(s.text.count("\n") + 1)
     ]
     return Script(path, "".join(f"{statement.text}\n" for statement in statements), True, (), tuple(places))
 
 
-def _needs(statements: list[Statement]) -> set[str]:
+def _needs(statements: list[CellStatement]) -> set[str]:
     needed, bound = set[str](), set[str]()
     for statement in statements:
         needed |= statement.reads - bound
@@ -65,7 +67,7 @@ def _needs(statements: list[Statement]) -> set[str]:
     return needed
 
 
-def _statements(number: int, cell: str) -> list[Statement]:
+def _statements(number: int, cell: str) -> list[CellStatement]:
     code = line_for_line(re.sub(r"\A\s*%%jaxshrink.*", "", cell))
     found, lines = [], code.split("\n")
     for node in [] if syntax_error(code) else ast.parse(code).body:
@@ -79,7 +81,7 @@ def _statements(number: int, cell: str) -> list[Statement]:
         binds = frozenset(s.get_name() for s in table.get_symbols() if s.is_assigned() or s.is_imported())
         kinds = isinstance(node, _DEFINITIONS), isinstance(node, ast.For | ast.While)
         if "__future__" not in text:
-            found.append(Statement(number, first, text, binds, _globals_read(table), *kinds))
+            found.append(CellStatement(number, first, text, binds, _globals_read(table), *kinds))
     return found
 
 

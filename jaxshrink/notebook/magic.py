@@ -21,7 +21,7 @@ from jaxshrink.pipeline import explaining_system_errors, shrink_given
 from jaxshrink.probe import frames
 from jaxshrink.probe.record import in_process
 from jaxshrink.recording import storing
-from jaxshrink.recording.block import Block
+from jaxshrink.recording.block import RecordedBlock
 from jaxshrink.recording.opening import open_one
 from jaxshrink.report import Result
 from jaxshrink.session import Options
@@ -35,7 +35,7 @@ def shrink_cell(shell: Any, line: str, cell: str) -> None:
     try:
         with explaining_system_errors():
             options, stats = _options(line)
-            block = Block(RECORDING, nan=options.nan, every_call=True)
+            block = RecordedBlock(RECORDING, nan=options.nan, every_call=True)
             folder = block.folder.absolute()
             print(f"If the kernel dies, restart it and run `!jaxshrink {block.folder}`.", flush=True)
             error = _run(shell, cell, block)
@@ -70,7 +70,7 @@ def _options(line: str) -> tuple[Options, bool]:
     return Options("The cell", python=sys.executable, **given), stats
 
 
-def _run(shell: Any, cell: str, block: Block) -> Exception | None:
+def _run(shell: Any, cell: str, block: RecordedBlock) -> Exception | None:
     """With the notebook's own variables. Its lines count from the one that says `%%jaxshrink`."""
     error = None
     try:

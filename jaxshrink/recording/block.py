@@ -19,7 +19,7 @@ from jaxshrink.recording.storing import Manifest
 from jaxshrink.report import Environment
 
 
-class Block:
+class RecordedBlock:
     """Making one starts to record. If the process dies before `end`, the folder holds what is known."""
 
     def __init__(self, out: Path, *, nan: bool = False, every_call: bool = False) -> None:
@@ -42,7 +42,7 @@ class Block:
 
 @contextlib.contextmanager
 def recorded(out: Path, nan: bool) -> Iterator[None]:
-    block, error = Block(out, nan=nan), None
+    block, error = RecordedBlock(out, nan=nan), None
     folder = block.folder.absolute()
     try:
         yield

@@ -18,7 +18,7 @@ from jaxshrink.recording.opening import open_all
 from jaxshrink.text import printable
 
 if TYPE_CHECKING:
-    from jaxshrink.recording.block import Block
+    from jaxshrink.recording.block import RecordedBlock
 
 LONGEST_NAME = 80
 
@@ -29,7 +29,7 @@ class PytestHooks:
         self._start: Path = config.invocation_params.dir
         self._out = self._start / config.getoption("jaxshrink_out")
         self._is_worker, self._started = hasattr(config, "workerinput"), time.time()
-        self._block: Block | None = None
+        self._block: RecordedBlock | None = None
         self._failed: dict[str, None] = {}
 
     def pytest_report_header(self) -> str:
@@ -37,10 +37,12 @@ class PytestHooks:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
-        from jaxshrink.recording.block import Block  # it imports JAX, which a conftest.py may set up first
+        from jaxshrink.recording.block import (
+            RecordedBlock,
+        )  # it imports JAX, which a conftest.py may set up first
 
         try:
-            self._block = Block(self._folder(item.nodeid))
+            self._block = RecordedBlock(self._folder(item.nodeid))
         except JaxshrinkError as error:
             pytest.exit(str(error), pytest.ExitCode.USAGE_ERROR)
         yield

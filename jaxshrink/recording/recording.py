@@ -172,8 +172,9 @@ class Recording:
         assert self.step is not None
         number, call = self.step.computation, self.saved_call
         plain = self.plain(self.fullest(number))
-        values = call.values if call else [None] * (self.step.phase == "run")
-        return self._program(number, plain, values), None not in values and not plain.get("lacks_constants")
+        has_arguments = None not in call.values if call else self.step.phase != "run"
+        program = self._program(number, plain, call.values if call else [])
+        return program, has_arguments and not plain.get("lacks_constants")
 
     @property
     def saved_call(self) -> CallSaved | None:

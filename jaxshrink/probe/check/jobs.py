@@ -24,7 +24,7 @@ from ..transform.keeping import keeping_all
 from ..values import derivatives
 from ..values.compare import disagreement
 from ..values.evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
-from ..values.loops import LoopFollower, Stuck
+from ..values.loops import LoopFollower, LoopIsStuck
 from .memory import memory_plan
 from .vetting import is_harmless
 
@@ -138,7 +138,7 @@ class StuckLoop(Record):
         follower, encoder = LoopFollower(self.seconds), Encoder(self.folder, MOST_DATA)
         try:
             follower.evaluate(*trace(function, arguments))
-        except Stuck as stuck:
+        except LoopIsStuck as stuck:
             notes = [
                 e for e in compat.opened(stuck.loop.params["body_jaxpr"])[0].eqns if e.primitive is note_p
             ]
@@ -186,7 +186,7 @@ class Compare(Job):
         return disagreement(jaxpr, given, results, self.seconds, expected)
 
 
-class Trial(Job):
+class TimedCall(Job):
     """How long a call takes. Given `compare` seconds, also whether its results are right, if that shows."""
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
@@ -249,7 +249,7 @@ class Backend(Job):
 
 JOBS: dict[str, type[Job]] = {
     job.__name__.lower(): job
-    for job in (Types, Record, Ends, Count, Results, Compare, Memory, Trial, StableHlo)
+    for job in (Types, Record, Ends, Count, Results, Compare, Memory, TimedCall, StableHlo)
 }
 JOBS.update(
     stuck=StuckLoop, nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap

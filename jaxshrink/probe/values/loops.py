@@ -18,13 +18,13 @@ ROUNDS, ROUNDS_WITH_INNER_LOOPS = 10_000, 300
 STRIDE = 100  # rounds between two looks at the carry
 
 
-class Stuck(Exception):
+class LoopIsStuck(Exception):
     def __init__(self, loop: Any, carry: list[Any], rounds: int, repeats: bool) -> None:
         self.loop, self.carry, self.rounds, self.repeats = loop, carry, rounds, repeats
 
 
 class LoopFollower(Evaluator):
-    """Raises `Stuck`. `noted` has the latest value of each variable that the program has marked."""
+    """Raises `LoopIsStuck`. `noted` has the latest value of each variable that the program has marked."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(seconds)
@@ -52,9 +52,9 @@ class LoopFollower(Evaluator):
             if not is_going:
                 return carry
             if (state := hash(tuple(compat.to_host(value).tobytes() for value in carry))) in seen:
-                raise Stuck(equation, carry, rounds, repeats=True)
+                raise LoopIsStuck(equation, carry, rounds, repeats=True)
             seen.add(state)
-        raise Stuck(equation, carry, rounds, repeats=False)
+        raise LoopIsStuck(equation, carry, rounds, repeats=False)
 
     def _one_round(
         self, params: dict[str, Any], constants: list[Any], carry: list[Any]
