@@ -26,10 +26,13 @@ RANKS = """
 jax.config.update("jax_enable_x64", True)
 
 @jax.jit
-def ranks(scores):
-    return jnp.argsort(jnp.argsort(-scores)) + 1
+def ranks(scores, weights):
+    order = jnp.argsort(-scores * weights)
+    return jnp.argsort(order) + 1
 
-print(ranks(np.linspace(0, 1, 9)))
+scores, weights = np.linspace(0, 1, 9), np.geomspace(1, 2, 9)
+for name, rank in zip("abcdefghi", np.asarray(ranks(scores, weights))):
+    print(f"{name} is number {rank} of {len(scores)}")
 """
 ERROR = "Reduction function's accumulator shape at index 0 differs from the init_value shape"
 
@@ -108,10 +111,11 @@ def test_a_real_bug_of_the_gpu_compiler_is_reduced_and_explained_with_no_gpu(red
 
 @pytest.mark.gpu
 def test_what_needs_the_device_is_not_taken_for_the_programs_failure(project):
-    program = "x = np.ones((1, 1, 8, 8), np.float32)\nlax.conv(x, x[..., :3, :3], (1, 1), 'SAME')"
+    program = "x = np.ones((1, 8, 2, 64), np.float16)\n"
+    program += "jax.nn.dot_product_attention(x, x, x, implementation='cudnn')"
     project.write(program, imports=HEADER + IMPORTS)
     ran = project.shrink("--target", "a100", "--attempts", 1, python=None)
-    assert ran.status == 3 and "not checked, since that needs the device" in ran.stderr
+    assert ran.status == 4 and "cannot go on without the device" in ran.stderr
     history = jaxshrink(project, "versions", "failing.py", "--target", "a100")
     assert history.returncode == 2 and "cannot go on without the device" in history.stderr
 

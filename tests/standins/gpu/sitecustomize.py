@@ -7,18 +7,27 @@ line for each compilation. A process with an empty CUDA_VISIBLE_DEVICES does not
 import importlib.util
 import json
 import os
-import types
 
 
 def attach(module, config, log):
     spec = importlib.util.spec_from_file_location("stand_in_gpu", module)
     spec.loader.exec_module(absent := importlib.util.module_from_spec(spec))
 
+    class Topology:
+        target_config = config
+
+        def __init__(self, real):
+            self._real = real
+
+        def __getattr__(self, name):
+            return getattr(self._real, name)
+
     class Gpu(absent.AbsentDevice):
         def _patch_jax(self):
             from jax._src.lib import xla_client
 
-            xla_client.get_topology_for_devices = lambda _: types.SimpleNamespace(target_config=config)
+            real = xla_client.get_topology_for_devices
+            xla_client.get_topology_for_devices = lambda devices: Topology(real(devices))
             super()._patch_jax()
 
         def _compile(self, lowered, options):
