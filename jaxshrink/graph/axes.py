@@ -95,6 +95,8 @@ def _without_axes(equation: Equation, gone_of: Gone) -> Equation:
         return with_params(equation, **_convolution(equation, gone))
     if name.startswith(SPARSE) and (not name.endswith("_dot_general") or any(gone[:-2])):
         raise Needed
+    if name == "ragged_all_to_all" and any(0 in axes for axes in gone):
+        raise Needed  # its offsets count along that axis, though JAX does not check that there is one
     if "." in name:  # what the parameters of another package's primitive mean is not known
         return equation
     first, last, count = gone[0], gone[-1], len(equation.operands)

@@ -12,10 +12,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from comparison import recordings
 from every_pass import all_passes, passes_in, reduced
 from generated import bodies, shapes, source
 from harness import IMPORTS, ROOT
 from hypothesis import HealthCheck, Phase, given, seed, settings
+from inference import settler
 
 from jaxshrink import graph
 from jaxshrink.emit import JaxApi, LastLine, emit
@@ -153,6 +155,20 @@ def test_an_index_into_a_reference_never_becomes_a_float(tmp_path):
 
     program = captured(model, (np.ones(2, np.float16), np.int32(0)), tmp_path)
     assert list(graph.dtypes.plainer_dtypes(program)) == [{"float16": "float32"}]
+
+
+def test_a_ragged_exchange_keeps_the_axis_that_its_offsets_count_along():
+    def local(x, i):
+        return jax.lax.ragged_all_to_all(x, x, i, i, i, i, axis_name="d")
+
+    mesh = jax.sharding.Mesh(jax.devices()[:1], ("d",))
+    model = jax.shard_map(local, mesh=mesh, in_specs=jax.P(), out_specs=jax.P(), check_vma=False)
+    arguments = np.ones((1, 1), np.float32), np.zeros(1, np.int32)
+    (recording,) = recordings(lambda: jax.jit(model).lower(*arguments), lowers=False)
+    (equation,) = reduced(flattened(recording.program), [graph.axes.drop_axes], settler()).walk(
+        "ragged_all_to_all"
+    )
+    assert equation.operands[0].type.shape == (1,)
 
 
 def test_every_pass_is_in_a_list_that_a_search_runs():
