@@ -71,6 +71,8 @@ class Project:
 
     def start(self, *options, script="failing.py", python=sys.executable, jobs=1, stdin=subprocess.DEVNULL):
         command = [sys.executable, "-P" if sys.version_info >= (3, 11) else "-s", "-m", "jaxshrink", script]
+        # Explaining costs several runs. It is left on where it could give away something private.
+        command += [] if "--private" in options else ["--no-explain"]
         command += ["--jobs", jobs, *(["--python", python] if python else []), *options]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": stdin}
         return subprocess.Popen(list(map(str, command)), cwd=self.folder, env=self.env, text=True, **pipes)

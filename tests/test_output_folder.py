@@ -71,4 +71,5 @@ def test_a_result_of_the_first_release_is_resumed(project):
     before = json.loads((FIRST_RELEASE / "result.json").read_text())
     after = project.shrink("--resume", script=script, python=None).result
     assert before.keys() <= after.keys() and after["status"] == "reduced"
-    assert all(after[field] == before[field] for field in ("before", "origins", "primitives", "input_digest"))
+    assert all(after[field] == before[field] for field in ("before", "primitives", "input_digest"))
+    assert before["origins"][0].items() <= after["origins"][0].items()

@@ -22,7 +22,10 @@ def unsupported(session: Session, repro: Repro) -> Findings:
     program = flattened(bench.printable(bench.read(diagnosis.recording, step.computation)))
     # What is inside a kernel or a map over devices cannot stand alone.
     bound = {e.id for nest in program.walk("pallas_call", "shard_map", "pmap") for e in nest.blocks[0].walk()}
-    others = [e for e in one_of_each_kind(program) if not e.editable_blocks and e.id not in bound]
+    kinds = {equation.id for equation in one_of_each_kind(program)} - bound
+    others = [
+        equation for equation in program.equations if equation.id in kinds and not equation.editable_blocks
+    ]
     waiting = [others]
     while waiting:
         known = {equation.primitive for equation in found}
@@ -38,7 +41,8 @@ def unsupported(session: Session, repro: Repro) -> Findings:
 
 def _failure_of(bench: Bench, program: Program, equations: list[Equation]) -> Failure | None:
     results = tuple(var for equation in equations for var in equation.results)
-    alone = repair(replace(program, output_shardings=(), arguments={}), Block((), tuple(equations), results))
+    empty = replace(program, main=Block((), (), ()), output_shardings=(), arguments={})
+    alone = repair(empty, Block((), tuple(equations), results))
     bench.session.log.count_check()
     return bench.session.machine.check(
         bench.source(alone), bench.oracle.seconds, last_phase="compile"

@@ -46,7 +46,7 @@ def what_matters(session: Session, repro: Repro) -> Findings:
     on_cpu = replace(repro.source, text=ON_CPU + repro.source.text)
     if repro.diagnosis.recording.platform not in (None, "cpu") and runs_through(on_cpu):
         found.append("passes on cpu")
-    return {"what_matters": found}
+    return {"what_matters": list(dict.fromkeys(found))}
 
 
 def _variants(program: Program, with_sizes_too: bool) -> Iterator[tuple[str, Program | None]]:

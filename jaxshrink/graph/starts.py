@@ -61,7 +61,7 @@ def parts(program: Program, message: str) -> Iterator[Program]:
 def one_of_each_kind(program: Program) -> list[Equation]:
     """The first of all equations that differ only in their variables."""
     kinds = _kinds(program)
-    return list({kinds[equation.id]: equation for equation in reversed(program.equations)}.values())[::-1]
+    return list({kinds[equation.id]: equation for equation in reversed(program.equations)}.values())
 
 
 def only(program: Program, kept: list[Equation]) -> Program:

@@ -13,8 +13,8 @@ BETWEEN["pow"] = "to the power of"
 
 
 def story(subject: Subject, nan: Nan, equation: Equation) -> Iterator[str]:
-    def where(origin: Origin) -> str:
-        place = place_of(subject, "", origin)
+    def where(origin: Origin, operation: str = equation.primitive) -> str:
+        place = place_of(subject, operation, origin)
         function = f"`{place.function}`" if place.function else ""
         if origin.backward:
             return f" in the derivative of {function or 'the operation'}{place.on_line}"
@@ -36,7 +36,8 @@ def story(subject: Subject, nan: Nan, equation: Equation) -> Iterator[str]:
             yield f"That {_number(culprit.value)} is {name}."
         elif culprit.infinity:
             operation, origin, given = culprit.infinity
-            yield f"That {_number(culprit.value)} is made{where(origin)}, by {_in_words(operation, given)}."
+            made = f"made{where(origin, operation)}, by {_in_words(operation, given)}"
+            yield f"That {_number(culprit.value)} is {made}."
 
 
 def _argument(nan: Nan, culprit: Culprit) -> str | None:

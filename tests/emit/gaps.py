@@ -8,5 +8,5 @@ from jaxshrink.emit import has_public_form
 from jaxshrink.probe.capture.blocks import RULES
 
 tables = [mlir._lowerings, *mlir._platform_specific_lowerings.values()]
-names = {primitive.name for table in tables for primitive in table}
+names = {primitive.name for table in tables for primitive in table} - {"note"}  # which is the probe's own
 print(*sorted(name for name in names - RULES.keys() if not has_public_form(name, release())), sep="\n")

@@ -49,7 +49,7 @@ def pool(x):
         (lambda x: sparse.BCOO.fromdense(x, nse=3) @ x, "sparse.bcoo_dot_general(sparse.BCOO(("),
         (lambda x: sparse.BCSR.fromdense(x, nse=3) @ x, "sparse.bcsr_dot_general(sparse.BCSR(("),
         (lambda x: sparse.todense(sparse.CSR.fromdense(x, nse=3)), "shape=(4, 4)).todense()"),
-        (lambda x: jax.random.loggamma(jax.random.key(0), x), "jax.random.loggamma("),
+        (lambda x: jax.random.loggamma(jax.random.key(0), x), "jax.random.loggamma"),
         (lambda x: jax.device_put(x, jax.devices()[0]), 'jax.device_put(x, jax.devices("cpu")[0])'),
         (lambda x: jax.extend.random.threefry_2x32(np.uint32([1, 2]), x.view("uint32")), "threefry_2x32("),
     ],

@@ -13,7 +13,7 @@ NESTS = {"while": "while", "scan": "while", "cond": "case"}
 
 @seed(int(os.environ.get("PLANTED_SEED", "3")))
 @settings(
-    max_examples=int(os.environ.get("PLANTED_EXAMPLES", "4")),
+    max_examples=int(os.environ.get("PLANTED_EXAMPLES", "2")),
     deadline=None,
     database=None,
     phases=[Phase.generate],

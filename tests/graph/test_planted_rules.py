@@ -17,7 +17,7 @@ NESTS = [
 ]
 GRADIENT = "jax.grad(lambda *both: model(*both).sum())(*arguments)"
 MAP = "jax.vmap(model)(np.stack(arguments), np.stack(arguments))"
-CHECK = "from jax.test_util import check_grads\ncheck_grads(model, tuple(arguments), 1, atol=0.05, rtol=0.05)"
+CHECK = "from jax.test_util import check_grads\ncheck_grads(model, tuple(arguments), 1, atol=0.01, rtol=0.01)"
 # The operation whose rule has the bug, the program's last line, its options, and what a repro must call.
 BUGS = {
     "jvp raises": ("jnp.arctan(x)", GRADIENT, [], "jax.grad"),
@@ -30,14 +30,14 @@ BUGS = {
 
 
 @pytest.mark.parametrize("example", range(EXAMPLES))
-@pytest.mark.parametrize("bug", BUGS)
+@pytest.mark.parametrize("bug", BUGS if EXAMPLES > 1 else list(BUGS)[1::2])  # one in each kind of rule
 def test_a_repro_passes_once_the_planted_bug_is_taken_out(project, bug, example):
     operation, last_line, options, call = BUGS[bug]
     chance = random.Random(f"{SEED} {bug} {example}")
     body = [chance.choice(SMOOTH), (chance.choice(NESTS), [operation, chance.choice(SMOOTH)]), "x * y"]
     project.write(source(body, (chance.randint(2, 4), 3)) + last_line)
     project.env |= {"PYTHONPATH": str(ROOT / "tests" / "planted_rules"), "PLANTED_RULE": bug}
-    ran = project.shrink("--no-explain", *options)
+    ran = project.shrink(*options)
     assert call in ran.code
     assert ran.result["route"] == "graph"
     assert ran.result["after"]["equations"] == 2, ran.code

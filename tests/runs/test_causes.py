@@ -27,7 +27,7 @@ def old_python():
 
 def test_a_real_bug_gets_its_pass_its_flag_a_workaround_and_the_release_that_fixes_it(project, old_python):
     project.env["XLA_FLAGS"] = "--xla_cpu_enable_fast_min_max=false"
-    ran = project.write(WRONG).shrink("--newest", python=old_python)
+    ran = project.write(WRONG).shrink("--explain", "--newest", python=old_python)
     assert ran.result["guilty_pass"] == "fusion"
     assert ran.result["guilty_flag"] == "--xla_backend_optimization_level=0"
     hlo = (project.out / "before_pass.hlo").read_text()
@@ -48,7 +48,7 @@ def test_a_real_bug_gets_its_pass_its_flag_a_workaround_and_the_release_that_fix
 def test_a_program_is_stopped_before_it_writes_and_private_flags_stay_private(project, old_python):
     project.env["XLA_FLAGS"] = f"--xla_gpu_cuda_data_dir={project.folder}/secret"
     project.write(WRONG + "open('checkpoint', 'w').write('new')").write("old", "checkpoint", imports="")
-    ran = project.shrink("--private", python=old_python)
+    ran = project.shrink("--explain", "--private", python=old_python)
     assert (project.folder / "checkpoint").read_text() == "old"
     assert ran.result["workarounds"][0]["checked_on"] == "recording" and ran.result["newest"] is None
     assert not any("secret" in path.read_text() for path in project.out.iterdir())

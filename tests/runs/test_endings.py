@@ -87,7 +87,7 @@ def test_a_wrong_kernel_stays_whole_and_the_size_that_matters_is_named(project):
             np.testing.assert_allclose(pl.pallas_call(kernel, row, grid=rows, **specs)(x)[0], x.sum(0))
 
         check(4, columns=2)
-    """).shrink()
+    """).shrink("--explain")
     assert "zeros_like" in ran.code
     assert ran.result["why"] == ["Your program fails with rows=2, and passes with rows=1."]
 
@@ -105,7 +105,7 @@ def test_names_the_members_of_a_vmap_that_fail_and_the_lines_behind_a_reduced_so
 
         rates = jnp.ones(6).at[4].set(3000)
         print(jax.jit(jax.vmap(solve))(rates, jax.random.split(jax.random.key(0), 6)))
-    """).shrink()
+    """).shrink("--explain")
     assert ran.result["route"] == "source"
     assert ran.result["why"] == [
         "Run one at a time, 1 of 6 members of the vmap on line 16 of failing.py fail: 4.",
@@ -122,7 +122,7 @@ def test_lists_all_that_a_backend_refuses_and_offers_the_repro_as_a_test(project
             return jnp.fft.fft(jnp.tanh(x) + bits)
 
         jax.jit(model)(np.ones(4, "f"))
-    """).shrink()
+    """).shrink("--explain")
     found = {(place["function"], place["line"]) for place in ran.result["unsupported"]}
     assert found == {("jnp.bitwise_count", 7), ("jnp.fft.fft", 8)}
     assert "jnp.fft.fft" in ran.report

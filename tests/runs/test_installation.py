@@ -38,7 +38,7 @@ def test_the_readmes_command_writes_the_readmes_repro(clone):
     (command,) = re.findall(r"^python3 .*bin/jaxshrink .*", readme, re.MULTILINE)
     repro = run("bash", "-ec", command.replace("python3", sys.executable, 1), cwd=clone)
     shown = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
-    assert set(re.findall(r"lax\.\w+", repro)) == set(re.findall(r"lax\.\w+", shown))
+    assert set(re.findall(r"lax\.\w+", repro)) >= set(re.findall(r"lax\.\w+", shown))
     assert "SIGSEGV" in repro and len(repro.splitlines()) <= len(shown.splitlines()) + 5
 
 

@@ -11,14 +11,14 @@ import jaxshrink
 
 
 def test_a_real_lowering_error_becomes_one_operation_and_a_report(project):
-    ran = project.write(REAL_BUG).shrink("--stats")
+    ran = project.write(REAL_BUG).shrink("--stats", "--explain")
     result = ran.result
     assert ran.stdout == (project.out / "repro.py").read_text()
     assert "lax.dot" in ran.code and len(ran.code.splitlines()) <= 8
     assert (result["format"], result["status"], result["kind"]) == (1, "reduced", "lowering-error")
     assert result["before"]["equations"] > result["after"]["equations"] == 1
     assert [(place["operation"], place["line"]) for place in result["origins"]] == [("dot_general", 8)]
-    assert "dot_general: failing.py:8" in ran.stderr and "remove equations" in ran.stderr
+    assert "dot_general from jnp.dot" in ran.stderr and "remove equations" in ran.stderr
     assert "passes with the default `precision` of `dot_general`" in ran.report
     for private in ("secret_model", "0.731", "failing.py", str(project.folder), f"/{getpass.getuser()}/"):
         assert private not in ran.report
@@ -44,7 +44,7 @@ def test_finds_the_error_that_a_library_replaced_and_not_the_one_it_survived(pro
         except Exception:
             raise RuntimeError("training failed") from None
     """)
-    ran = project.shrink()
+    ran = project.shrink("--explain")
     assert ran.code == "from jax import lax\n\nlax.sin(0.0)\n"
     assert "stablehlo.sine" in ran.report
 
@@ -81,7 +81,7 @@ def test_a_crash_in_a_loop_leaves_a_repro_that_ends_once_it_is_fixed(project):
             return count + 1, jnp.tanh(x * 2) + 1
         jax.jit(lambda x: lax.while_loop(lambda s: s[0] < 10, step, (0, x)))(jnp.ones(300))
     """)
-    ran = project.shrink(jobs=2)
+    ran = project.shrink("--explain", jobs=2)
     assert (ran.result["kind"], ran.result["primitives"]) == ("crash", ["tanh", "while"])
     assert ran.result["after"]["elements"] == 5
     assert "fails from size 5, and passes with 4" in ran.result["what_matters"]

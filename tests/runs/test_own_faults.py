@@ -1,6 +1,5 @@
 """Failures that jaxshrink's way of running a program could cause, hide or lose."""
 
-import json
 import subprocess
 import sys
 
@@ -77,8 +76,8 @@ def test_a_program_that_is_minimal_already_comes_back_as_it_was(project):
     ran = project.write(text, imports="").shrink("--verbose")
     assert ran.code == text and ran.result["minimal_already"]
     assert "Nothing could be removed" in ran.stderr and "Reduced from" not in ran.stderr
-    (kept,) = project.temporary.glob("jaxshrink-*/recording-*/recording.json")
-    assert json.loads(kept.read_text())["format"] == 1 and f"Keeping {kept.parents[1]}" in ran.stderr
+    (kept,) = project.temporary.glob("jaxshrink-*/recording-*/journal")
+    assert "ProgramFailed" in kept.read_text() and f"Keeping {kept.parents[1]}" in ran.stderr
 
 
 def test_control_characters_of_a_message_reach_neither_the_report_nor_the_terminal(project):

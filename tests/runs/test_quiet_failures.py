@@ -9,7 +9,7 @@ import numpy as np
 from jaxshrink.probe.values.compare import disagreement
 
 
-def test_a_nan_in_a_gradient_names_its_line_and_the_backward_pass(project):
+def test_a_nan_in_a_gradient_ends_as_the_forward_operations_under_grad(project):
     ran = project.write("""
         def loss(w):
             safe = jnp.where(w > 0, jnp.log(w - 1), 0.0).at[0].get()
@@ -17,10 +17,10 @@ def test_a_nan_in_a_gradient_names_its_line_and_the_backward_pass(project):
         gradient = jax.jit(jax.grad(loss))(jnp.arange(6.0) * 2)
         assert not jnp.isnan(gradient).any()
     """).shrink()
-    (place,) = ran.result["origins"]
-    assert (ran.result["kind"], place["line"], place["backward"]) == ("nan", 8, True)
-    assert ran.result["after"] | {"tokens": 0} == {"equations": 1, "elements": 1, "tokens": 0}
-    assert any(ran.result["nan_chain"]) and "in the backward pass" in ran.report
+    assert (ran.result["kind"], ran.result["primitives"]) == ("nan", ["grad", "integer_pow", "sqrt"])
+    assert [place["line"] for place in ran.result["origins"]] == [8, 8, 9]
+    assert "in the derivative of `jnp.power` on line 8 of failing.py, by infinity times 0" in ran.stderr
+    assert any(ran.result["nan_chain"]) and "jax.grad" in ran.code
     assert "AssertionError" in project.run_repro().stderr
 
 

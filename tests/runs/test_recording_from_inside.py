@@ -35,7 +35,7 @@ def test_a_with_block_records_only_what_fails_in_it_even_a_crash(project):
     assert done.stdout == "raised\n" and not (project.folder / "fine").exists()
     assert "Recorded in nan: a NaN in call" in done.stderr and "jaxshrink nan\n" in done.stderr
     assert '"jax_enable_x64": true' in (project.folder / "nan" / "-1.json").read_text()
-    ran = project.shrink("--no-explain", script="crash")
+    ran = project.shrink(script="crash")
     assert (ran.result["failure"]["error"], ran.result["primitives"]) == ("SIGSEGV", ["tanh"])
     assert "config" not in ran.code
 

@@ -83,7 +83,7 @@ def test_a_zip_is_reduced_without_the_program_and_runs_none_of_a_strangers_code(
         archive.writestr(f"../{planted.name}/journal", "")
         for path in copy.iterdir():
             archive.write(path, f"folder/{path.name}")
-    ran = project.shrink("--no-explain", script="mail.zip")
+    ran = project.shrink(script="mail.zip")
     assert ran.result["primitives"] == ["dot_general"] and "environ" not in ran.code
     assert (ran.result["origins"][0]["file"], ran.result["origins"][0]["line"]) == ("failing.py", 13)
     assert "Cannot print compute_on" in ran.stderr and not planted.exists()
@@ -199,7 +199,7 @@ def test_two_hosts_record_into_one_folder_and_one_process_reduces_it(project):
     recorders = [project.start_recording("--", number) for number in (0, 1)]
     assert [(recorder.communicate(), recorder.returncode)[1] for recorder in recorders] == [0, 0]
     assert len([*(project.folder / "recording").rglob("recording.json")]) == 2
-    ran = project.shrink("--no-explain", script="recording", python=sys.executable)
+    ran = project.shrink(script="recording", python=sys.executable)
     assert {"shard_map", "tanh"} <= set(ran.result["primitives"]) and "distributed" not in ran.code
     assert "one process stands in for all the hosts" in ran.stderr
 
@@ -219,6 +219,6 @@ def test_an_error_in_a_pools_worker_gives_a_repro_without_the_pool(project):
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 print(pool.map(run, [3]))
     """
-    ran = project.write(script, imports="").shrink("--no-explain")
+    ran = project.write(script, imports="").shrink()
     assert "jnp.zeros" in ran.code and "multiprocessing" not in ran.code
     assert "concrete values" in ran.result["failure"]["message"] and "again" not in ran.stderr

@@ -137,7 +137,7 @@ def test_a_failure_in_a_child_process_is_recorded_there_in_one_run(project):
     project.write(REAL_BUG, "child.py")
     ran = project.write(
         "import subprocess, sys\nsubprocess.run([sys.executable, 'child.py'], check=True)", imports=""
-    ).shrink("--no-explain")
+    ).shrink()
     assert ran.result["primitives"] == ["dot_general"] and "child.py:8" in ran.stderr
     assert "Running the program again" not in ran.stderr
 

@@ -49,7 +49,7 @@ def test_a_kernel_that_a_tpu_refuses_is_reduced_and_bisected_without_one(project
             y_ref[...] = jnp.cumprod(x_ref[...] + 1, axis=0)
         x = np.ones((8, 128), np.float32)
         pl.pallas_call(kernel, jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
-    """).shrink("--target", "tpu", "--no-explain")
+    """).shrink("--target", "tpu")
     assert {"pallas_call", "cumprod"} <= set(ran.result["primitives"]) and "add" not in ran.result[
         "primitives"
     ]
@@ -88,7 +88,7 @@ def test_a_batch_picks_the_reported_card_if_a_compiler_could_show_the_failure(te
 @pytest.fixture(scope="module")
 def reduced(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("gpu")).write(RANKS, imports=HEADER + IMPORTS)
-    return project, project.shrink("--target", "h100", python=None)
+    return project, project.shrink("--target", "h100", "--explain", python=None)
 
 
 @pytest.mark.gpu
@@ -139,6 +139,6 @@ def test_with_a_gpu_a_compile_failure_is_only_confirmed_on_it(project):
         "PYTHONPATH": os.pathsep.join([f"{ROOT}/tests/standins/gpu", *compiler_path(card, python, print)]),
         "GPU": json.dumps({"module": str(ABSENT_DEVICE), "config": card.config, "log": str(log)}),
     }
-    ran = project.write(RANKS).shrink("--no-explain", python=python, jobs=2)
+    ran = project.write(RANKS).shrink(python=python, jobs=2)
     assert ran.result["primitives"] == ["iota", "sort", "sort"] and ran.result["target"] is None
     assert len(log.read_text().split()) < ran.result["checks"] / 3
