@@ -12,8 +12,9 @@ def place_of(subject: Subject, operation: str, origin: Origin) -> Place:
     if user is None:
         return Place(operation, None, None, within, origin.backward, function)
     text = subject.line(user.file, user.line)
-    if function is None and library is None and f"jnp.{operation}(" in (text or ""):
-        function = f"jnp.{operation}"  # JAX inlines the simplest functions, and keeps no frame of them
+    if function is None and library is None:  # JAX inlines the simplest functions, and keeps no frame of them
+        named = (f"jnp.{word}" for word in [operation, *operation.split("_")])
+        function = next((name for name in named if f"{name}(" in (text or "")), None)
     if cell := subject.cell(user.file, user.line):
         notebook = str(subject.script.path.absolute()) if subject.script else user.file
         return Place(operation, notebook, cell[1], within, origin.backward, function, text, cell[0])
