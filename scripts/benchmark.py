@@ -1,10 +1,10 @@
 """Measure jaxshrink on the corpus, beside Shrink Ray, and on generated programs of growing size.
 
-    pip install -e '.[benchmark]'
-    python scripts/benchmark.py --out figures                 # everything: about three hours
+    python scripts/benchmark.py --out figures                 # everything: about an hour
     python scripts/benchmark.py --out figures --only corpus   # or: shrink-ray, scale, recording
 
-Each part adds its rows to figures/measurements.json. The tables and the plot are made from that file.
+Each part adds its rows to figures/measurements.json. The tables are made from that file.
+The corpus leaves its repros in figures/cases. Shrink Ray gets as long as jaxshrink took on each case.
 """
 
 import json
@@ -23,12 +23,17 @@ PARTS = ["corpus", "shrink-ray", "scale", "recording"]
 @click.option("--jobs", default=2, show_default=True)
 def main(out: Path, only: tuple[str, ...], names: tuple[str, ...], jobs: int) -> None:
     out.mkdir(parents=True, exist_ok=True)
+    out = out.resolve()
     store = out / "measurements.json"
     rows = json.loads(store.read_text()) if store.exists() else {part: {} for part in PARTS}
     cases = [case for case in corpus.cases() if not names or case.name in names]
     parts = {
-        "corpus": ((case.name, corpus.measure(case, jobs)) for case in cases),
-        "shrink-ray": ((c.name, shrink_ray.measure(c, jobs)) for c in cases if shrink_ray.can_test(c)),
+        "corpus": ((case.name, corpus.measure(case, jobs, out / "cases" / case.name)) for case in cases),
+        "shrink-ray": (
+            (case.name, shrink_ray.measure(case, jobs, rows["corpus"][case.name]["seconds"]))
+            for case in cases
+            if case.name in rows["corpus"] and shrink_ray.can_test(case)
+        ),
         "scale": scale.measure(jobs, names),
         "recording": recording.measure(names),
     }
@@ -36,11 +41,10 @@ def main(out: Path, only: tuple[str, ...], names: tuple[str, ...], jobs: int) ->
         for name, row in parts[part]:
             rows.setdefault(part, {})[name] = row
             store.write_text(json.dumps(rows, indent=1))
-            shown = {key: value for key, value in row.items() if key not in ("trace", "stats")}
+            shown = {key: value for key, value in row.items() if key != "stats"}
             click.echo(f"{part}, {name}: {shown}", err=True)
     click.echo(summary.tables(rows))
     click.echo(recording.table(rows.get("recording", {})))
-    summary.plot(rows, out / "size-against-time.svg")
 
 
 if __name__ == "__main__":

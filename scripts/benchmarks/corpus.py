@@ -36,6 +36,14 @@ class Case:
             own["PYTHONPATH"] = str((self.folder / own["PYTHONPATH"]).resolve())
         return {**os.environ, "JAX_PLATFORMS": "cpu", "PYTHONDONTWRITEBYTECODE": "1", **own}
 
+    def plain_run(self) -> tuple[list[str], dict[str, str]]:
+        """The command that shows the failure in the case's folder, and its variables."""
+        if "target" not in self.spec:
+            return [str(self.python), "failing.py"], self.env
+        target = find_target(self.spec["target"])
+        path = os.pathsep.join(compiler_path(target, self.python, print))
+        return target.command(self.python, "failing.py"), {**self.env, "PYTHONPATH": path}
+
 
 def interpreter(pins: dict[str, Any]) -> Path:
     return build(Header(f"=={pins['python']}.*", tuple(pins["requirements"])))
@@ -45,20 +53,16 @@ def cases() -> list[Case]:
     return [Case(path.parent, tomllib.loads(path.read_text())) for path in sorted(CASES.glob("*/case.toml"))]
 
 
-def measure(case: Case, jobs: int) -> dict[str, Any]:
+def measure(case: Case, jobs: int, out: Path) -> dict[str, Any]:
     limit = HANG_SECONDS if case.spec["kind"] == "hang" else 600
+    command, env = case.plain_run()
     watch([case.python, "-c", "import jax"], case.folder, case.env)  # so that neither run reads a cold disk
-    command, env = [str(case.python), "failing.py"], case.env
-    if name := case.spec.get("target"):
-        command = find_target(name).command(case.python, "failing.py")
-        env["PYTHONPATH"] = os.pathsep.join(compiler_path(find_target(name), case.python, print))
     plain = watch(command, case.folder, env, seconds=limit)
-    options = [*case.spec.get("options", []), "--no-explain"]
-    seen, result = shrink(case.folder, case.python, case.env, jobs, options)
+    seen, result = shrink(case.folder, case.python, case.env, jobs, out, case.spec.get("options", []))
     return {
+        "kind": case.spec["kind"],
         "plain": round(plain.seconds, 1),
         "seconds": round(seen.seconds, 1),
         **{key: result[key] for key in ("status", "route", "checks", "before", "after", "stats")},
         "smallest": case.spec["smallest"],
-        "trace": [(0, result["before"]["tokens"]), *seen.trace],
     }

@@ -62,7 +62,8 @@ def measure(jobs: int, names: tuple[str, ...]) -> Iterator[tuple[str, dict[str, 
 
 def _row(folder: Path, python: Path, env: dict[str, str], jobs: int) -> dict[str, Any]:
     plain = watch([python, "failing.py"], folder, env)
-    seen, result = shrink(folder, python, env, jobs, ["--no-explain"])
+    with tempfile.TemporaryDirectory() as scratch:
+        seen, result = shrink(folder, python, env, jobs, Path(scratch, "out"))
     return {
         "equations": result["before"]["equations"],
         "plain s": round(plain.seconds, 1),

@@ -11,26 +11,29 @@ from typing import Any
 from benchmarks.corpus import HANG_SECONDS, Case, interpreter
 from benchmarks.watch import watch
 from jaxshrink.environments import Header, build
+from jaxshrink.text import count_tokens
 
 # Later releases download a grammar and a language model.
 SHRINK_RAY = Header(">=3.12", ("shrinkray==26.7.3.1",))
-SECONDS = 300
 # A candidate fails as the case does, and passes where the case passes.
 TEST = """\
 import os, re, subprocess, sys
 open({log!r}, "a").write("x")
-def run(python, **changes):
+def run(command, **changes):
     env = {{**os.environ, "PYTHONPATH": {path!r}, **changes}}
     try:
-        return subprocess.run([python, "failing.py"], env=env, capture_output=True, timeout={limit})
+        return subprocess.run(command, env=env, capture_output=True, timeout={limit})
     except subprocess.TimeoutExpired:
         return None
-ran, status, fixed = run({python!r}), {status!r}, {fixed!r}
+ran, status, fixed = run({command!r}), {status!r}, {fixed!r}
 if {hangs}:
     shows = ran is None
 else:
     shows = ran and ran.returncode == status and re.search({match!r}, ran.stderr.decode(errors="replace"))
-sys.exit(not (shows and (not fixed or (ran := run(fixed, STANDIN="")) and ran.returncode == 0)))
+if shows and fixed:
+    ran = run([fixed, "failing.py"], STANDIN="")
+    shows = ran and ran.returncode == 0
+sys.exit(not shows)
 """
 
 
@@ -39,17 +42,19 @@ def can_test(case: Case) -> bool:
     return case.spec["kind"] not in ("nan", "wrong-result", "hang") or "fixed" in case.spec
 
 
-def measure(case: Case, jobs: int) -> dict[str, Any]:
-    spec, env = case.spec, case.env
-    fixed = case.python if "STANDIN" in env else interpreter(spec["fixed"]) if "fixed" in spec else ""
+def measure(case: Case, jobs: int, seconds: float) -> dict[str, Any]:
+    spec, (plain, env) = case.spec, case.plain_run()
+    fixed = str(interpreter(spec["fixed"])) if "fixed" in spec else ""
+    if "STANDIN" in env or spec.get("target") == "h100":
+        fixed = str(case.python)
     with tempfile.TemporaryDirectory() as scratch:
         work, log, test = Path(scratch, "work"), Path(scratch, "checks"), Path(scratch, "test.sh")
         shutil.copytree(case.folder, work)
         text = TEST.format(
             log=str(log),
             path=":".join(filter(None, [str(case.folder), env.get("PYTHONPATH")])),
-            python=str(case.python),
-            fixed=str(fixed),
+            command=plain,
+            fixed=fixed,
             status=-signal.Signals[spec["signal"]] if "signal" in spec else 1,
             match=spec["match"],
             hangs=spec["kind"] == "hang",
@@ -59,11 +64,10 @@ def measure(case: Case, jobs: int) -> dict[str, Any]:
         test.chmod(0o755)
         options = ["--parallelism", str(jobs), "--ui", "basic", "--no-history", "--input-type", "basename"]
         command = [build(SHRINK_RAY).with_name("shrinkray"), *options, test, "failing.py"]
-        seen = watch(command, work, env, reduced=work / "failing.py", seconds=SECONDS)
-        checks = len(log.read_text())
-    return {
-        "seconds": round(seen.seconds),
-        "checks": checks,
-        "tokens": seen.trace[-1][1],
-        "trace": seen.trace,
-    }
+        log.touch()
+        seen = watch(command, work, env, seconds=seconds)
+        return {
+            "finished": seen.seconds < seconds,
+            "checks": len(log.read_text()),
+            "tokens": count_tokens((work / "failing.py").read_text(errors="replace")),
+        }

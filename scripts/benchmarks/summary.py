@@ -1,12 +1,18 @@
-"""Markdown tables and a plot of the measurements."""
+"""Markdown tables of the measurements."""
 
-import math
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from statistics import median
 from typing import Any
 
 Rows = dict[str, dict[str, dict[str, Any]]]
+
+
+# What the names in a result's `stats` belong to. All others are passes of the search.
+STAGES = {
+    "Running the program": ("observe",),
+    "Finding a start": ("find_a_start", "find_controls", "try_the_installation"),
+    "Confirming": ("confirm",),
+}
 
 
 def tables(rows: Rows) -> str:
@@ -14,33 +20,47 @@ def tables(rows: Rows) -> str:
     parts = [f"No repro: {name}" for name in rows["corpus"].keys() - corpus.keys()]
     if corpus:
         heads = ["Case", "Plain run, s", "jaxshrink, s", "Checks", "Equations", "Largest array", "Tokens"]
-        parts.append(_table(heads, (_case(name, row) for name, row in corpus.items())))
-        graph = [row for row in corpus.values() if row["route"] == "graph"]
-        medians = {
-            "time / one plain run": median(row["seconds"] / row["plain"] for row in corpus.values()),
-            "seconds": median(row["seconds"] for row in corpus.values()),
-            "checks, graph route": median([row["checks"] for row in graph] or [0]),
-            "tokens / smallest": median(
-                r["after"]["tokens"] / r["smallest"]["tokens"] for r in corpus.values()
-            ),
-        }
-        parts.append(_table(["Median", "Value"], ([name, f"{value:.3g}"] for name, value in medians.items())))
-    if both := sorted(rows["shrink-ray"].keys() & corpus.keys()):
-        heads = [
-            "Case",
-            "Shrink Ray, s",
-            "Its checks",
-            "Its tokens",
-            "jaxshrink's tokens",
-            "Below it after, s",
-        ]
-        parts.append(_table(heads, (_race(name, rows["shrink-ray"][name], corpus[name]) for name in both)))
+        rival = rows["shrink-ray"]
+        lines = ([*_case(name, row), _rival(rival.get(name))] for name, row in corpus.items())
+        parts += [_medians(list(corpus.values())), _table([*heads, "Shrink Ray"], lines), _profile(corpus)]
     if scale := rows["scale"]:
         heads = ["Program", *next(iter(scale.values()))]
         parts.append(
             _table(heads, ([name, *(f"{v:,}" for v in row.values())] for name, row in scale.items()))
         )
     return "\n\n".join(parts)
+
+
+def _medians(rows: list[dict[str, Any]]) -> str:
+    medians = {
+        "time / one plain run": median(map(_runs, rows)),
+        "seconds": median(row["seconds"] for row in rows),
+        "checks": median(row["checks"] for row in rows),
+        "tokens / smallest": median(row["after"]["tokens"] / row["smallest"]["tokens"] for row in rows),
+    }
+    return _table(["Median", "Value"], ([name, f"{value:.3g}"] for name, value in medians.items()))
+
+
+def _profile(corpus: dict[str, dict[str, Any]]) -> str:
+    """Where the time goes, in plain runs: the medians, and the slowest cases that are no hang."""
+    ending = {name: row for name, row in corpus.items() if row["kind"] != "hang"}
+    lines = {"median": [median(column) for column in zip(*map(_stages, corpus.values()))]}
+    for name in sorted(ending, key=lambda name: -_runs(ending[name]))[:4]:
+        lines[name] = _stages(ending[name])
+    heads = ["Plain runs", *STAGES, "Searching", "Starting and ending", "All"]
+    return _table(heads, ([name, *(f"{runs:.1f}" for runs in line)] for name, line in lines.items()))
+
+
+def _stages(row: dict[str, Any]) -> list[float]:
+    seconds = {name: stats["seconds"] for name, stats in row["stats"].items()}
+    named = [sum(seconds.get(name, 0) for name in names) for names in STAGES.values()]
+    booked = sum(seconds.values())
+    parts = [*named, booked - sum(named), row["seconds"] - booked, row["seconds"]]
+    return [part / row["plain"] for part in parts]
+
+
+def _runs(row: dict[str, Any]) -> float:
+    return row["seconds"] / row["plain"]
 
 
 def _case(name: str, row: dict[str, Any]) -> list[Any]:
@@ -59,38 +79,10 @@ def _case(name: str, row: dict[str, Any]) -> list[Any]:
     ]
 
 
-def _race(name: str, theirs: dict[str, Any], ours: dict[str, Any]) -> list[Any]:
-    below = next((seconds for seconds, tokens in ours["trace"][1:] if tokens < theirs["tokens"]), "never")
-    return [name, theirs["seconds"], theirs["checks"], theirs["tokens"], ours["after"]["tokens"], below]
+def _rival(row: dict[str, Any] | None) -> str:
+    return "" if row is None else f"{row['tokens']:,}" + (", finished" if row["finished"] else "")
 
 
 def _table(heads: Sequence[str], lines: Iterable[Sequence[Any]]) -> str:
     rule = ["---", *["--:"] * (len(heads) - 1)]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in [heads, rule, *lines])
-
-
-def plot(rows: Rows, path: Path) -> None:
-    """The size of the file that a user would have if they stopped each tool at that moment."""
-    from matplotlib import pyplot
-
-    names = sorted(rows["shrink-ray"].keys() & rows["corpus"].keys())
-    if not names:
-        return
-    pyplot.rcParams["svg.fonttype"] = "none"
-    columns = math.ceil(math.sqrt(len(names)))
-    lines = math.ceil(len(names) / columns)
-    figure, grid = pyplot.subplots(lines, columns, figsize=(3.3 * columns, 2.8 * lines), squeeze=False)
-    for axes, name in zip(grid.flat, names):
-        for part, label in (("corpus", "jaxshrink"), ("shrink-ray", "Shrink Ray")):
-            trace = rows[part][name]["trace"]
-            seconds, tokens = zip(*trace, (rows["shrink-ray"][name]["seconds"], trace[-1][1]))
-            axes.step(seconds, tokens, where="post", label=label)
-        axes.axhline(
-            rows["corpus"][name]["smallest"]["tokens"], color="grey", linestyle=":", label="smallest.py"
-        )
-        axes.set(title=name, xlabel="seconds", ylabel="Python tokens", ylim=(0, None))
-    for unused in grid.flat[len(names) :]:
-        unused.remove()
-    grid.flat[0].legend()
-    figure.tight_layout()
-    figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -1,22 +1,21 @@
-"""Run a command, and watch its time, its memory, its temporary files and the file that it reduces."""
+"""Run a command, and watch its time, its memory and its temporary files."""
 
 import contextlib
 import json
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import psutil
-
-from jaxshrink.text import count_tokens
 
 LOOK_SECONDS = 0.1
 
@@ -27,7 +26,6 @@ class Watched:
     own_memory: int = 0  # the most that the command's own process held
     largest_memory: int = 0  # the most that any one process held
     disk: int = 0
-    trace: list[tuple[float, int]] = field(default_factory=list)  # seconds and tokens, at each change
 
 
 def watch(
@@ -35,7 +33,6 @@ def watch(
     folder: Path,
     env: Mapping[str, str],
     *,
-    reduced: Path | None = None,
     seconds: float = math.inf,
 ) -> Watched:
     seen, started = Watched(), time.monotonic()
@@ -48,10 +45,6 @@ def watch(
                 process.wait(LOOK_SECONDS)
                 running = False
             seen.seconds = time.monotonic() - started
-            with contextlib.suppress(psutil.Error, OSError):
-                tokens = count_tokens(reduced.read_text(errors="replace")) if reduced else 0
-                if tokens and tokens != (seen.trace[-1][1] if seen.trace else None):
-                    seen.trace.append((round(seen.seconds, 1), tokens))
             with contextlib.suppress(psutil.Error, OSError):
                 family = [process, *process.children(recursive=True)]
                 if seen.seconds > seconds:
@@ -66,19 +59,10 @@ def watch(
 
 
 def shrink(
-    folder: Path, python: Path, env: Mapping[str, str], jobs: int, options: Sequence[str] = ()
+    folder: Path, python: Path, env: Mapping[str, str], jobs: int, out: Path, options: Sequence[str] = ()
 ) -> tuple[Watched, dict[str, Any]]:
-    with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch, "out")
-        command = [
-            sys.executable,
-            "-m",
-            "jaxshrink",
-            "failing.py",
-            "--python",
-            str(python),
-            "--out",
-            str(out),
-        ]
-        seen = watch([*command, "--jobs", str(jobs), *options], folder, env, reduced=out / "repro.py")
-        return seen, json.loads((out / "result.json").read_text())
+    """Reduce the folder's failing.py into `out`, with the explainers off."""
+    shutil.rmtree(out, ignore_errors=True)
+    command = [sys.executable, "-m", "jaxshrink", "failing.py", "--python", str(python), "--out", str(out)]
+    seen = watch([*command, "--jobs", str(jobs), "--no-explain", *options], folder, env)
+    return seen, json.loads((out / "result.json").read_text())
