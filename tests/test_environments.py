@@ -167,3 +167,18 @@ def test_falls_back_from_the_active_environment_to_path_to_its_own(without_jax, 
     assert choose_interpreter(None, None).why == "python on PATH"
     monkeypatch.setenv("PATH", str(without_jax / "bin"))
     assert choose_interpreter(None, None).why == "jaxshrink's own"
+
+
+def test_threads_can_all_be_the_first_to_call_uv():
+    program = """if True:
+        import sys, threading
+        from concurrent.futures import ThreadPoolExecutor
+        from jaxshrink.environments.uv import uv
+        together = threading.Barrier(8)
+        sys.setswitchinterval(1e-6)
+        def call(_):
+            together.wait()
+            return uv("--version")
+        print(*set(ThreadPoolExecutor(8).map(call, range(8))))
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).startswith("uv ")

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from packaging.version import Version
 from uv import find_uv_bin
 
 from jaxshrink.processes import run
+
+# Before Python 3.12, `sysconfig` gives a second thread its variables half filled in.
+_FINDING = threading.Lock()
 
 
 class UvError(Exception):
@@ -21,8 +25,10 @@ class UvError(Exception):
 def uv(
     *arguments: str | Path, env: Mapping[str, str] | None = None, watch: Callable[[], None] = lambda: None
 ) -> str:
+    with _FINDING:
+        program = find_uv_bin()
     # From the root, so that the settings of a project in the current folder play no part.
-    ending = run([find_uv_bin(), "--color", "never", *arguments], cwd=Path("/"), env=env, watch=watch)
+    ending = run([program, "--color", "never", *arguments], cwd=Path("/"), env=env, watch=watch)
     if ending.status != 0:
         raise UvError(_cause(ending.output) or f"uv ended with status {ending.status}")
     return ending.output
