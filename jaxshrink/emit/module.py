@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from jaxshrink.emit.expr import Expr, Unprintable, call, expr, function_of, name, pack
+from jaxshrink.emit.expr import Expr, Unprintable, call, expr, function_of, name, pack, without_idle_lambda
 from jaxshrink.emit.layout import assemble
 from jaxshrink.emit.printer import DEEPEST_CLOSURE, LONGEST_FOLDED, Printer
 from jaxshrink.emit.release import JaxApi
@@ -129,10 +129,7 @@ def _called(printer: Printer, ending: LastLine) -> list[str]:
 
     short = Style.FOLD in program.style and not body and len(result.text) <= LONGEST_FOLDED
     if short and ending != LastLine.AGREE:
-        direct = result.text.removesuffix(f"({', '.join(names)})")
-        is_name = direct != result.text and direct.replace(".", "").isidentifier()
-        is_name = is_name and direct.split(".")[0] not in names
-        function = replace(result, text=direct) if is_name else function_of(names, result)
+        function = without_idle_lambda(function_of(names, result))
     else:
         printer.definitions.append(printer.definition("f", names, body, result))
     compiled = call("jax.jit", function, **options)

@@ -71,6 +71,11 @@ def defaults_of(program: Program) -> Iterator[tuple[Equation, dict[str, Any]]]:
                 if any(amounts):
                     none = (0,) * len(amounts)
                     yield equation, {name: (*params[name][:axis], none, *params[name][axis + 1 :])}
+        if equation.primitive == "conv_general_dilated":
+            layouts, in_order = params["dimension_numbers"], tuple(range(len(equation.results[0].type.shape)))
+            usual = layouts.having(lhs_spec=in_order, rhs_spec=in_order, out_spec=in_order)
+            if layouts != usual:
+                yield equation, {"dimension_numbers": usual}
 
 
 @one_at_a_time(with_defaults)

@@ -34,7 +34,10 @@ def simplicity(program: Program) -> tuple[int, ...]:
 
 
 def _parameters(equation: Equation) -> int:
-    return sum(map(_weight, parts_of(tuple(equation.params.values())))) if equation.params else 0
+    weight = sum(map(_weight, parts_of(tuple(equation.params.values())))) if equation.params else 0
+    if equation.primitive == "conv_general_dilated":
+        weight += sum(axes != tuple(sorted(axes)) for _, axes in equation.params["dimension_numbers"].fields)
+    return weight
 
 
 def _weight(part: Any) -> int:

@@ -258,3 +258,10 @@ def test_keeps_the_one_axis_that_an_operation_works_along(expression, primitive,
     program, *_ = original(source([expression], (1, 1)), tmp_path)
     (equation,) = reduced(program, [graph.axes.drop_axes], settle).walk(primitive)
     assert equation.operands[0].type.shape == (1,)
+
+
+def test_a_convolution_gets_the_layout_that_needs_no_words(tmp_path):
+    convolution = "lax.conv_general_dilated(x, x, (1,), 'VALID', dimension_numbers=('NWC', 'WIO', 'NWC'))"
+    program, *_ = original(source([convolution], (1, 1, 1)), tmp_path)
+    (equation,) = reduced(program, [graph.operands.reset_parameters], settle).walk("conv_general_dilated")
+    assert {axes for _, axes in equation.params["dimension_numbers"].fields} == {(0, 1, 2)}
