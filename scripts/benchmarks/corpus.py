@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import tomllib
+from packaging.version import Version
 
 from benchmarks.watch import shrink, watch
 from jaxshrink.environments import Header, build
@@ -14,6 +15,7 @@ from jaxshrink.session.compiler import compiler_path
 
 CASES = Path(__file__).parents[2] / "corpus" / "cases"
 HANG_SECONDS = 10  # a plain run of a hang is stopped here
+NEEDS_SLOW_IMPORT = Version("0.12.2")
 
 
 @dataclass
@@ -46,7 +48,11 @@ class Case:
 
 
 def interpreter(pins: dict[str, Any]) -> Path:
-    return build(Header(f"=={pins['python']}.*", tuple(pins["requirements"])))
+    """ml_dtypes 0.7 takes two seconds to import, which would flatter every ratio to a plain run."""
+    requirements = pins["requirements"]
+    (jax,) = (Version(line.removeprefix("jax==")) for line in requirements if line.startswith("jax=="))
+    quick = ["ml_dtypes<0.7"] if jax < NEEDS_SLOW_IMPORT else []
+    return build(Header(f"=={pins['python']}.*", (*requirements, *quick)))
 
 
 def cases() -> list[Case]:
