@@ -20,6 +20,7 @@ class Claim:
 
     conditions: tuple[str, ...]
     values: tuple[str, ...]
+    is_commonplace: bool  # one of the values is
 
     def is_written_in(self, code: Code) -> bool:
         return all(condition in code.text for condition in self.conditions)
@@ -47,8 +48,8 @@ def claim(code: Code) -> Claim | None:
         conditions += next(filter(None, tests), [])
     parts = [part for condition in conditions for part in _compared(tree, condition, conditions)]
     texts = [tree.source[slice(*tree.span(condition))] for condition in conditions]
-    values = [execution.values[part].digest for part in parts if part in execution.values]
-    return Claim(tuple(texts), tuple(values))
+    values = [execution.values[part] for part in parts if part in execution.values]
+    return Claim(tuple(texts), tuple(v.digest for v in values), any(v.is_commonplace for v in values))
 
 
 def reasons_to_raise(code: Code) -> set[str]:

@@ -151,6 +151,22 @@ def test_the_programs_own_assertion_goes_on_comparing_the_same_values(project):
     assert "compares the very same values" in result.notes[0]
 
 
+def test_a_wrong_zero_is_not_replaced_by_any_other_zero(project):
+    script = """
+        import jax
+        import jax.numpy as jnp
+        import numpy as np
+        def survival(log_rate):
+            return jnp.mean(-jnp.expm1(-jnp.exp(log_rate) * 40))
+        def unrelated(): pass
+        got = jax.grad(survival)(0.0)
+        np.testing.assert_allclose(got, 1.7e-16, rtol=0.1)
+    """
+    project({"failing.py": script})
+    result = shrink("failing.py")
+    assert "jax.grad" in code(result) and "expm1" in code(result) and "unrelated" not in code(result)
+
+
 def test_a_crash_outside_any_computation_shrinks_and_a_needed_package_is_pinned(project):
     script = """
         import os, signal

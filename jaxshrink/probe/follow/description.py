@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 import jax
+import numpy as np
 
 from .. import compat
 from ..frames import owner
@@ -40,6 +41,7 @@ def describe(value: Any, names: dict[str, Any]) -> dict[str, Any]:
         "tracers": speller.tracers if template else [],
         "imports": speller.imports if template else [],
         "digest": attempt(_digest) or "",
+        "is_commonplace": bool(attempt(_is_commonplace)),
         "identity": id(value),
         "line": attempt(_line),
     }
@@ -69,6 +71,14 @@ def _digest(value: Any) -> str:
                 (repr(leaf) if type(leaf).__module__ == "builtins" and not callable(leaf) else "").encode()
             )
     return digest.hexdigest()[:16]
+
+
+def _is_commonplace(value: Any) -> bool:
+    """Whether JAX has computed only zeros, ones or numbers that are not finite."""
+    leaves = [leaf for leaf in jax.tree_util.tree_leaves(value) if not isinstance(leaf, jax.core.Tracer)]
+    floats = [leaf for leaf in leaves if isinstance(leaf, jax.Array) and _kind(leaf).startswith("float")]
+    sizes = (np.abs(compat.to_host(leaf).astype(float)) for leaf in floats)
+    return bool(floats) and all(((size == 0) | (size == 1) | ~np.isfinite(size)).all() for size in sizes)
 
 
 def _line(value: Any) -> int | None:

@@ -129,20 +129,13 @@ class Reduction:
             self._keeps = lambda code: (from_a_step or source.claim(code) is None) and kinds.are_kept(code)
             return start
         own_check, advice = "The failure is the program's own check", "With --reference, more can be removed."
-        # A kernel's bug can make a store or a part of the grid idle, which is needed again after the fix.
-        has_kernel = "pallas_call" in start.text
-        if (
-            has_kernel
-            or not claim
-            or not claim.values
-            or claim != source.claim(Code(start.text, start.context))
-        ):
-            why = "it has a Pallas kernel" if has_kernel else "what it compares could not be held fixed"
+        if why := _why_values_prove_nothing(start, claim):
             self._log.note(
                 f"{own_check}, and {why}, so only code that is unused or never ran was removed. {advice}"
             )
             self._barred += [step for step in source.PASSES + source.INVENTING if step not in source.HARMLESS]
             return start
+        assert claim is not None
         self._log.note(f"{own_check}. The repro compares the very same values. {advice}")
         self._keeps = lambda code: source.claim(code) == claim
         self._barred += source.INVENTING
@@ -189,3 +182,15 @@ class Reduction:
         names = ", ".join(Path(path).name for path in (paths or mirror.reads)[:5])
         which = f" ({names})" if names else ""
         self._log.note(f"The repro still needs the program's files{which}. Run it where the program ran.")
+
+
+def _why_values_prove_nothing(start: Code, claim: source.Claim | None) -> str | None:
+    """Why a candidate that compares the same values in the program's own check may still lack its bug."""
+    # A kernel's bug can make a store or a part of the grid idle, which is needed again after the fix.
+    if "pallas_call" in start.text:
+        return "it has a Pallas kernel"
+    if not claim or not claim.values or claim != source.claim(Code(start.text, start.context)):
+        return "what it compares could not be held fixed"
+    if claim.is_commonplace:
+        return "any code could give the zeros, ones or NaNs that it compares"
+    return None
