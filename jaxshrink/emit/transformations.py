@@ -196,10 +196,14 @@ def _(at: Site, *operands: Expr) -> Expr:
 @prints("public_call")
 def _(at: Site, *operands: Expr, path: str, arguments: Any) -> Expr:
     module, _, function = path.partition(":")
+    arrays = iter(operands)
+    values = [(keyword, given[0] if given else next(arrays)) for keyword, *given in arguments]
+    positional, keywords = [v for k, v in values if not k], {k: v for k, v in values if k}
+    if path == "jax.numpy:at.get":
+        array, *index = positional
+        return call("jnp.asarray", array).dot("at")[index].dot("get")(**keywords)
     has_text = any(isinstance(value, str) for _, *given in arguments for value in given)
     if module not in PUBLIC_MODULES or not function.isidentifier() or (has_text and module == "jax.numpy"):
         raise Unprintable(f"a call of {path!r}")  # a recording must not reach `jnp.save`
-    arrays = iter(operands)
-    values = [(keyword, given[0] if given else next(arrays)) for keyword, *given in arguments]
     callee = imported(path) if "scipy" in module else name(f"{PUBLIC_MODULES[module]}.{function}")
-    return callee(*(value for keyword, value in values if not keyword), **{k: v for k, v in values if k})
+    return callee(*positional, **keywords)

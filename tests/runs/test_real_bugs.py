@@ -1,10 +1,11 @@
 """Bugs of old releases from the corpus, each in an environment built from its header."""
 
 import os
+import re
 import subprocess
 
 import pytest
-from harness import CASES
+from harness import CASES, IMPORTS
 from uv import find_uv_bin
 
 
@@ -26,6 +27,19 @@ def test_a_real_bug_keeps_at_most_one_equation_more_than_it_needs(project, name,
     assert ran.result["kind"] == kind and set(needs) <= set(ran.result["primitives"])
     assert ran.result["after"]["equations"] <= len(needs) + 1
     assert project.run_repro().returncode == 0  # the newest JAX has the fix
+
+
+def test_a_lookup_keeps_the_mode_that_makes_its_index_right(project):
+    header = (CASES / "clipped-lookup-vmap-gradient" / "failing.py").read_text()
+    jax_alone = re.sub(r'#  +"(?!jax|numpy|scipy).*\n', "", header[: header.index('"""')])
+    program = """
+        from jax.test_util import check_grads
+        look_up = lambda table: jax.vmap(lambda i: jnp.sin(table).at[i].get(mode="clip"))(jnp.arange(5))
+        check_grads(look_up, (jnp.arange(3.0),), 1)
+    """
+    ran = project.write(program, imports=jax_alone + IMPORTS).shrink(python=None)
+    assert '.get(mode="clip")' in ran.code and "sin" not in ran.code
+    assert project.run_repro().returncode == 0  # a later JAX has the fix
 
 
 def test_uv_runs_the_repro_of_an_old_jax_from_its_header(project):

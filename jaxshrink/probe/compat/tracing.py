@@ -11,11 +11,13 @@ from typing import Any
 import jax
 from jax._src import config, core, public_test_util
 from jax._src.interpreters import ad, batching, mlir
+from jax._src.numpy import array_methods
 
 from . import opened
 
 ShapedArray = core.ShapedArray
 Tracer = core.Tracer
+IndexedArray = array_methods._IndexUpdateRef  # what `x.at[i]` is
 # Where the functions of these names are defined, and called from.
 CHECKS_OF_GRADIENTS = public_test_util, ("check_jvp", "check_vjp")
 BACKWARD_PASSES = ad, [name for name in ("backward_pass", "backward_pass3") if hasattr(ad, name)]

@@ -50,9 +50,12 @@ def keeping_public_calls() -> Iterator[None]:
         replaced += [(names, key, value) for key, value in list(names.items()) if id(value) in wrappers]
     for names, key, value in replaced:
         names[key] = wrappers[id(value)]
+    real_get = tracing.IndexedArray.get
+    tracing.IndexedArray.get = _kept_lookup(real_get)
     try:
         yield
     finally:
+        tracing.IndexedArray.get = real_get
         for names, key, value in replaced:
             names[key] = value
 
@@ -70,23 +73,48 @@ def _composite_functions() -> list[tuple[str, Any]]:
 def _kept_call(path: str, function: Any) -> Any:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        given = [*(("", value) for value in args), *kwargs.items()]
-        operands = [value for _, value in given if is_array(value)]
-        # Each is a keyword, and then a value unless it is the next operand.
-        arguments = [[key] if is_array(value) else [key, Encoder().value(value)] for key, value in given]
-        is_traced = any(isinstance(operand, tracing.Tracer) for operand in operands)
-        is_inside_jax = frames.owner(sys._getframe(1).f_code.co_filename) == "internal"
-        has_lists = any(isinstance(value, (list, tuple)) and any(map(is_array, value)) for _, value in given)
-        if is_inside_jax or not is_traced or has_lists or is_opaque(arguments):
-            return function(*args, **kwargs)
-
-        def flat(*arrays: Any) -> Any:
-            rest = iter(arrays)
-            values = [next(rest) if is_array(value) else value for _, value in given]
-            return function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
-
-        jaxpr, shapes = jax.make_jaxpr(flat, return_shape=True)(*operands)
-        kept = Kept("public_call", None, list(jaxpr.out_avals), {"path": path, "arguments": arguments})
-        return jax.tree_util.tree_structure(shapes).unflatten(kept_p.bind(*operands, kept=kept))
+        return function(*args, **kwargs) if _is_called_by_jax() else _as_one(path, function, args, kwargs)
 
     return call
+
+
+def _kept_lookup(real_get: Any) -> Any:
+    """`x.at[i].get(mode=...)` promises what an index out of bounds does. Its primitives do not."""
+
+    def look_up(array: Any, *index: Any, **options: Any) -> Any:
+        return real_get(array.at[index], **options)
+
+    def get(place: Any, **options: Any) -> Any:
+        index = place.index if isinstance(place.index, tuple) else (place.index,)
+        by_numbers = all(is_array(part) and part.dtype.kind in "iu" for part in index)
+        if options.get("mode") and by_numbers and not _is_called_by_jax():
+            return _as_one("jax.numpy:at.get", look_up, (place.array, *index), options)
+        return real_get(place, **options)
+
+    return get
+
+
+def _is_called_by_jax() -> bool:
+    """Whether the function that asks is."""
+    return frames.owner(sys._getframe(2).f_code.co_filename) == "internal"
+
+
+def _as_one(path: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call the function as one equation, if its arguments allow that."""
+    given = [*(("", value) for value in args), *kwargs.items()]
+    operands = [value for _, value in given if is_array(value)]
+    # Each is a keyword, and then a value unless it is the next operand.
+    arguments = [[key] if is_array(value) else [key, Encoder().value(value)] for key, value in given]
+    is_traced = any(isinstance(operand, tracing.Tracer) for operand in operands)
+    has_lists = any(isinstance(value, (list, tuple)) and any(map(is_array, value)) for _, value in given)
+    if not is_traced or has_lists or is_opaque(arguments):
+        return function(*args, **kwargs)
+
+    def flat(*arrays: Any) -> Any:
+        rest = iter(arrays)
+        values = [next(rest) if is_array(value) else value for _, value in given]
+        return function(*values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
+
+    jaxpr, shapes = jax.make_jaxpr(flat, return_shape=True)(*operands)
+    kept = Kept("public_call", None, list(jaxpr.out_avals), {"path": path, "arguments": arguments})
+    return jax.tree_util.tree_structure(shapes).unflatten(kept_p.bind(*operands, kept=kept))
