@@ -69,5 +69,9 @@ def measure(case: Case, jobs: int, seconds: float) -> dict[str, Any]:
         return {
             "finished": seen.seconds < seconds,
             "checks": len(log.read_text()),
-            "tokens": count_tokens((work / "failing.py").read_text(errors="replace")),
+            "removed": _tokens(case.folder) - _tokens(work),
         }
+
+
+def _tokens(folder: Path) -> int:
+    return count_tokens((folder / "failing.py").read_text(errors="replace"))

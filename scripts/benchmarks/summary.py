@@ -20,9 +20,10 @@ def tables(rows: Rows) -> str:
     parts = [f"No repro: {name}" for name in rows["corpus"].keys() - corpus.keys()]
     if corpus:
         heads = ["Case", "Plain run, s", "jaxshrink, s", "Checks", "Equations", "Largest array", "Tokens"]
-        rival = rows["shrink-ray"]
-        lines = ([*_case(name, row), _rival(rival.get(name))] for name, row in corpus.items())
-        parts += [_medians(list(corpus.values())), _table([*heads, "Shrink Ray"], lines), _profile(corpus)]
+        cases = _table(heads, (_case(name, row) for name, row in corpus.items()))
+        parts += [_medians(list(corpus.values())), cases, _profile(corpus)]
+    if rows["shrink-ray"]:
+        parts.append(_rival(list(rows["shrink-ray"].values())))
     if scale := rows["scale"]:
         heads = ["Program", *next(iter(scale.values()))]
         parts.append(
@@ -79,8 +80,10 @@ def _case(name: str, row: dict[str, Any]) -> list[Any]:
     ]
 
 
-def _rival(row: dict[str, Any] | None) -> str:
-    return "" if row is None else f"{row['tokens']:,}" + (", finished" if row["finished"] else "")
+def _rival(rows: list[dict[str, Any]]) -> str:
+    checks, removed = median(row["checks"] for row in rows), max(row["removed"] for row in rows)
+    heads = ["Reducer", "Cases", "Finished", "Median checks", "Most tokens removed"]
+    return _table(heads, [["Shrink Ray", len(rows), sum(row["finished"] for row in rows), checks, removed]])
 
 
 def _table(heads: Sequence[str], lines: Iterable[Sequence[Any]]) -> str:
