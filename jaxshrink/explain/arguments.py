@@ -35,12 +35,16 @@ def arguments_that_matter(session: Session, repro: Repro) -> Findings:
 
 
 def _numbers_of_the_last_call(tree: ast.Module) -> Iterator[tuple[str, ast.Constant]]:
-    """Of a function that the program defines."""
+    """Of a function that the program defines. A number may be in a variable, as a test's parameters are."""
     functions = {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+    assigned = {
+        ast.unparse(node.targets[0]): node.value for node in tree.body if isinstance(node, ast.Assign)
+    }
     for call in ast.walk(tree.body[-1]):
         if isinstance(call, ast.Call) and (function := functions.get(ast.unparse(call.func))):
             given = [*zip((p.arg for p in function.args.args), call.args)]
             given += [(keyword.arg, keyword.value) for keyword in call.keywords if keyword.arg]
-            for name, value in given:
+            for name, argument in given:
+                value = assigned.get(ast.unparse(argument), argument)
                 if isinstance(value, ast.Constant) and type(value.value) is int and value.value > 1:
                     yield name, value

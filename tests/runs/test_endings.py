@@ -86,7 +86,8 @@ def test_a_wrong_kernel_stays_whole_and_the_size_that_matters_is_named(project):
             specs = dict(in_specs=[pl.BlockSpec(row.shape, lambda i: (i, 0))], interpret=True)
             np.testing.assert_allclose(pl.pallas_call(kernel, row, grid=rows, **specs)(x)[0], x.sum(0))
 
-        check(4, columns=2)
+        height = 4
+        check(height, columns=2)
     """).shrink("--explain")
     assert "zeros_like" in ran.code
     assert ran.result["why"] == ["Your program fails with rows=2, and passes with rows=1."]
