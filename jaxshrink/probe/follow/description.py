@@ -77,8 +77,8 @@ def _is_commonplace(value: Any) -> bool:
     """Whether JAX has computed only zeros, ones or numbers that are not finite."""
     leaves = [leaf for leaf in jax.tree_util.tree_leaves(value) if not isinstance(leaf, jax.core.Tracer)]
     floats = [leaf for leaf in leaves if isinstance(leaf, jax.Array) and _kind(leaf).startswith("float")]
-    sizes = (np.abs(compat.to_host(leaf).astype(float)) for leaf in floats)
-    return bool(floats) and all(((size == 0) | (size == 1) | ~np.isfinite(size)).all() for size in sizes)
+    magnitudes = (np.abs(compat.to_host(leaf)) for leaf in floats)
+    return bool(floats) and all(((m == 0) | (m == 1) | ~np.isfinite(m)).all() for m in magnitudes)
 
 
 def _line(value: Any) -> int | None:
