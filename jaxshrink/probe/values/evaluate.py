@@ -12,6 +12,7 @@ import numpy as np
 
 from .. import compat
 from ..capture import origins
+from . import in_numpy
 
 CALLS = ("jit", "pjit", "closed_call", "core_call", "eval_jaxpr", "remat2", "checkpoint", "custom_jvp_call")
 CALLS_WITH_RULES = ("custom_vjp_call", "custom_vjp_call_jaxpr", "custom_vmap_call")
@@ -134,6 +135,8 @@ class Evaluator:
 
 
 def bind_unsharded(equation: Any, operands: list[Any], **changes: Any) -> list[Any]:
+    if (result := in_numpy.result_of(equation, operands, {**equation.params, **changes})) is not None:
+        return [result]
     placements = {name: None for name in ("sharding", "out_sharding") if name in equation.params}
     results = compat.bind(equation, operands, **placements, **changes)
     if equation.primitive.name in ("shard_map", "xla_pmap"):
