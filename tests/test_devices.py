@@ -150,3 +150,11 @@ jaxpr = jax.make_jaxpr(lambda x: lax.scan(lambda c, x: (c + jnp.sin(x), c), 0.0,
 assert disagreement(jaxpr, [x], [x + 5], 60)
 """
     subprocess.run([sys.executable, "-c", IMPORTS + program], check=True)
+
+
+def test_a_fatal_line_of_xlas_ends_a_check_before_its_stack_is_printed(tmp_path):
+    line = "F1227 13:18:06.620099   30910 hlo_sharding.cc:1004] Check failed: !IsManual()"
+    with machine_with(tmp_path) as machine:
+        outcome = machine.check(Source(f"import time\nprint({line!r}, flush=True)\ntime.sleep(600)\n"), 60)
+        assert outcome.failure.summary == "SIGABRT: hlo_sharding.cc:1004] Check failed: !IsManual()"
+        assert machine.check(computing("sin"), 60).passed

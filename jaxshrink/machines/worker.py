@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import signal
 import time
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from jaxshrink.processes import Child, Limit
 
 # JAX keeps what it has compiled, so a worker is replaced before that adds up.
 MOST_JOBS = 300
+# After this line XLA aborts, but first it spends a second or more on the names in its stack.
+FATAL_LINE = re.compile(rb"^F\d{4} [\d:.]+ +\d+ \S+\.(?:cc|h):\d+\] .*\n", re.MULTILINE)
 
 
 class Worker:
@@ -65,6 +68,9 @@ class Worker:
             if limit:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(worker, signal.SIGKILL)
+            elif self._child.has_printed(FATAL_LINE):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(worker, signal.SIGABRT)
 
         step = None
         if worker:

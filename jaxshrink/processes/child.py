@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 import select
 import signal
 import subprocess
@@ -110,6 +111,10 @@ class Child:
         ready = select.select([*own, *others], [], [], POLL_SECONDS if own or others else 0.002)[0]
         self._read()
         return [descriptor for descriptor in ready if descriptor in others]
+
+    def has_printed(self, pattern: re.Pattern[bytes]) -> bool:
+        """Whether the end of the output that is not yet taken has this."""
+        return pattern.search(self._output, max(len(self._output) - ERROR_KEPT, 0)) is not None
 
     def take_output(self) -> str:
         """What was printed since the last call."""
