@@ -40,7 +40,9 @@ def next_release(releases: Sequence[Version], trials: Mapping[Version, Trial]) -
     return None
 
 
-def history(releases: Sequence[Version], trials: Mapping[Version, Trial], failure: str) -> dict[str, Any]:
+def history(
+    releases: Sequence[Version], trials: Mapping[Version, Trial], failure: str, to_the_newest: bool = True
+) -> dict[str, Any]:
     """The stored form of a bisection."""
     decided = [r for r in releases if trials.get(r, NOT_RUN).verdict in ("fails", "passes")]
     changes = [
@@ -66,7 +68,7 @@ def history(releases: Sequence[Version], trials: Mapping[Version, Trial], failur
         if failing[0] == decided[0]:
             phrases.insert(0, f"already fails on {failing[0]} (the oldest that ran)")
         if failing[-1] == decided[-1]:
-            newest = "the newest" if failing[-1] == releases[-1] else "the newest that ran"
+            newest = "the newest" if to_the_newest and failing[-1] == releases[-1] else "the newest that ran"
             phrases.append(f"still fails on {newest} ({failing[-1]})")
     rows = [(release, trials.get(release, NOT_RUN)) for release in releases]
     return {

@@ -115,7 +115,7 @@ def bisect(
     ):
         trials[release] = _try(repro, release, failure, search)
         on_trial(release, trials[release])
-    return history(releases, trials, failure.summary)
+    return history(releases, trials, failure.summary, to_the_newest=search.last is None)
 
 
 def _jax_version(launcher: Launcher, python: Path) -> Version:

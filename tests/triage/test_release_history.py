@@ -35,6 +35,11 @@ def test_says_what_the_runs_show(pattern, start, summary):
     assert bisected(pattern, start)["summary"] == summary
 
 
+def test_the_end_of_a_range_is_not_called_the_newest_release():
+    found = history([Version("1")], {Version("1"): Trial("fails")}, "E", to_the_newest=False)
+    assert found["summary"].endswith("still fails on the newest that ran (1)")
+
+
 def test_runs_few_releases_and_says_which():
     rows = bisected("." * 20 + "FFF" + "." * 27, 21)["releases"]
     assert len(rows) == 50
