@@ -49,8 +49,6 @@ class TransformationBench(Bench):
 
     def fails(self, program: Program) -> Program | None:
         """JAX may raise before it has traced a custom rule, so the rules are checked apart from that."""
-        if not all(var.type.is_float for e in program.walk("jacrev") for var in e.blocks[0].outputs):
-            return None  # JAX refuses that, but only after it has traced the function
         failing = super().fails(program)
         if failing and failing.walk(*CUSTOM_RULES) and self.settle(replace(failing, stale=True)) is None:
             return None
