@@ -224,8 +224,8 @@ def drop_keywords(program: Program) -> Iterator[Part]:
     for equation in program.walk("public_call"):
         arguments = equation.params["arguments"]
         for position, (keyword, *_) in enumerate(arguments):
-            if keyword == "mode":  # without it, an index out of bounds is the caller's mistake
-                continue
+            if keyword == "mode" and equation.params["path"] == "jax.numpy:at.get":
+                continue  # without it, an index out of bounds is the caller's mistake
             if keyword or 0 < position == len(arguments) - 1:
                 yield equation, position
 
