@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
@@ -17,6 +19,39 @@ def test_halving_ends_at_just_the_items_that_are_needed(needed, jobs):
     search = Search(tuple(range(100)), key=len, fails=lambda t: t if needed <= set(t) else None, jobs=jobs)
     search.run_until_stable([remove])
     assert set(search.best) == needed
+
+
+@pytest.mark.parametrize(("needed", "left", "most_checks"), [({70}, 1, 14), ({3, 99}, 100, 2)])
+def test_bisecting_finds_neighbours_quickly_and_else_gives_up_at_once(needed, left, most_checks):
+    asked = []
+    search = Search(
+        tuple(range(100)), key=len, fails=lambda t: asked.append(t) or (t if needed <= set(t) else None)
+    )
+    search.bisect(lambda items: items, lambda items, gone: tuple(i for i in items if i not in gone))
+    assert len(search.best) == left and len(asked) <= most_checks
+
+
+@pytest.mark.parametrize(("needed", "left", "most_checks"), [({70}, 1, 14), (range(0, 64, 2), 64, 15)])
+def test_halving_to_eighths_gives_up_on_a_long_chain_only(needed, left, most_checks):
+    asked = []
+    items = (*range(63), 70)
+    search = Search(items, key=len, fails=lambda t: asked.append(t) or (t if set(needed) <= set(t) else None))
+    search.halve(lambda items: items, lambda items, gone: tuple(i for i in items if i not in gone), 8)
+    assert len(search.best) == left and len(asked) <= most_checks
+
+
+def test_one_slow_check_does_not_keep_the_other_job_waiting():
+    others_are_done = threading.Event()
+
+    def fails(items):
+        if 0 not in items:
+            assert others_are_done.wait(30)
+        if 9 not in items:
+            others_are_done.set()
+
+    search = Search(tuple(range(10)), key=len, fails=fails, jobs=2)
+    search.sweep(lambda items: items, lambda items, gone: tuple(i for i in items if i != gone))
+    assert len(search.best) == 10
 
 
 def test_a_pass_that_raises_is_logged_and_skipped_but_fatal_in_tests(monkeypatch):

@@ -19,17 +19,17 @@ from jaxshrink.graph import (
     weakening,
 )
 
-# These take away the most for each check, so they run until nothing more goes before the rest begins.
-STRUCTURE = [
+_LARGE_CUTS = [
     control.inline_calls,
     control.unwrap_deep_nests,
-    equations.drop_outputs,
-    equations.remove_nests,
     context.remove_sharded_equations,
-    equations.remove_equations,
-    control.drop_idle_results,
-    control.unwrap_blocks,
+    equations.remove_halves,
+    equations.remove_nests,
 ]
+_LOOSE_ENDS = [equations.drop_outputs, control.drop_idle_results, control.unwrap_blocks]
+# These take away the most for each check, so they run before the rest.
+STRUCTURE = [*_LARGE_CUTS, equations.remove_equations, *_LOOSE_ENDS]
+COARSE_STRUCTURE = [*_LARGE_CUTS, equations.remove_eighths, *_LOOSE_ENDS]
 # Under a transformation, each check traces all that is left several times. So the bulk goes first.
 BULK = [
     transformations.drop_inner_outputs,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from jaxshrink.graph.surgery import edited, rebuilt, removed, without
 from jaxshrink.program import Atom, Const, Equation, Fill, Program, Ramp, Value, Var
 from jaxshrink.program.edits import repair, value_for
-from jaxshrink.search import in_chunks, one_at_a_time, singly
+from jaxshrink.search import Pass, in_chunks, one_at_a_time, singly
 
 # On an array that is the same everywhere, these give another such array.
 REARRANGEMENTS = ("broadcast_in_dim", "reshape", "squeeze", "transpose", "copy", "convert_element_type")
@@ -37,10 +37,16 @@ def remove_nests(program: Program) -> Iterator[Equation]:
         blocks = [block for equation in nests for block in equation.editable_blocks]
 
 
-@in_chunks(removed)
-def remove_equations(program: Program) -> Iterator[Equation]:
-    """Remove an operation, at any depth. The nests stay, since a failure often needs one around it."""
+def _operations(program: Program) -> Iterator[Equation]:
+    """Those at any depth. The nests stay, since a failure often needs one around it."""
     return (equation for equation in program.equations if not equation.editable_blocks)
+
+
+remove_equations = Pass[Program]("remove_equations", lambda search: search.halve(_operations, removed))
+# If not even an eighth can go, the failure needs a long chain, and other passes shorten that in fewer checks.
+remove_eighths = Pass[Program]("remove_eighths", lambda search: search.halve(_operations, removed, 8))
+# Most failures need only neighbouring operations. This finds them in few checks, and gives up at once if not.
+remove_halves = Pass[Program]("remove_halves", lambda search: search.bisect(_operations, removed))
 
 
 def _replace_results(program: Program, edits: Sequence[tuple[Equation, Atom]]) -> Program:

@@ -1,11 +1,12 @@
 """Try the edits that passes list, and keep the simplest candidate that still fails."""
 
 import logging
+import math
 import os
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -125,14 +126,19 @@ class Search(Generic[T]):
         self._adopt(failing)
         return failing is not None
 
-    def halve(self, edits: Callable[[T], Iterable[E]], apply: Callable[[T, Sequence[E]], T | None]) -> None:
-        """Try all edits at once, then halves, quarters and so on, down to single ones.
+    def halve(
+        self,
+        edits: Callable[[T], Iterable[E]],
+        apply: Callable[[T, Sequence[E]], T | None],
+        most_chunks: float = math.inf,
+    ) -> None:
+        """Try all edits at once, then halves, quarters and so on, down to single ones or to `most_chunks`.
 
         Each round goes from the last chunk to the first, so a success leaves the position valid.
         """
         listed = list(edits(self.best))
         size = len(listed)
-        while size and listed:
+        while size and 0 < len(listed) <= size * most_chunks:
             end = len(listed)
             while end > 0:
                 chunks = [range(max(stop - size, 0), stop) for stop in range(end, 0, -size)]
@@ -142,6 +148,16 @@ class Search(Generic[T]):
                 listed = list(edits(self.best))
                 end = min(reached.start, len(listed))
             size = 0 if size == 1 else (min(size, len(listed)) + 1) // 2
+
+    def bisect(self, edits: Callable[[T], Iterable[E]], apply: Callable[[T, Sequence[E]], T | None]) -> None:
+        """Make one half of the edits or the other, for as long as either works."""
+        while len(listed := list(edits(self.best))) > 1:
+            middle = len(listed) // 2
+            if (
+                self._first_success(listed, [range(middle, len(listed)), range(middle)], apply, merge=False)
+                is None
+            ):
+                return
 
     def sweep(self, edits: Callable[[T], Iterable[E]], apply: Callable[[T, E], T | None]) -> None:
         """Try the edits in order, and carry on in place after a success."""
@@ -162,28 +178,39 @@ class Search(Generic[T]):
         *,
         merge: bool,
     ) -> range | None:
-        """Adopt the first chunk that works, with `jobs` of them under way. Return the last one used."""
-        base, waiting = self.best, deque(chunks)
+        """Adopt the first chunk that works, with `jobs` of them under way. Return the last one dealt with.
 
-        def judge(*parts: range) -> T | None:
-            return self._judge(lambda: apply(base, [listed[i] for part in parts for i in part]))
+        To `merge` is to try the few chunks behind it as well, and to add those that work too.
+        """
+        base, numbers, last = self.best, iter(range(len(chunks))), len(chunks)
+        behind = self._jobs - 1 if merge else 0
+        working: dict[int, T] = {}
 
-        running: deque[tuple[range, Future[T | None]]] = deque()
+        def judge(*used: int) -> T | None:
+            return self._judge(lambda: apply(base, [listed[i] for number in used for i in chunks[number]]))
+
+        def take_chunks() -> None:
+            nonlocal last
+            try:
+                while (number := next(numbers, None)) is not None and number <= last:
+                    if (failing := judge(number)) is not None and self._key(failing) < self._best_key:
+                        working[number], last = failing, min(last, number + behind)
+            except BaseException:
+                last = -1
+                raise
+
         with ThreadPoolExecutor(self._jobs) as pool:
-            while waiting or running:
-                while waiting and len(running) < self._jobs:
-                    chunk = waiting.popleft()
-                    running.append((chunk, pool.submit(judge, chunk)))
-                chunk, future = running.popleft()
-                if self._adopt(future.result()):
-                    break
-            else:
-                return None
-        used = [chunk]
-        for chunk, future in running if merge else ():
-            if future.result() is not None and self._adopt(judge(chunk, *used)):
-                used.insert(0, chunk)
-        return used[0]
+            threads = [pool.submit(take_chunks) for _ in range(self._jobs)]
+        used = [min(working)] if working and self._adopt(working[min(working)]) else []
+        for thread in threads:
+            thread.result()
+        if not used:
+            return None
+        done = used[0]
+        for done in range(used[0] + 1, min(used[0] + behind + 1, len(chunks))):
+            if done in working and self._adopt(judge(done, *used)):
+                used.insert(0, done)
+        return chunks[done]
 
     def _judge(self, make: Callable[[], T | None]) -> T | None:
         candidate = make()
