@@ -1,6 +1,7 @@
 """A failure in the numbers that a transformation gives. The repro ends in an assertion on it."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +28,7 @@ class CheckedBench(Bench):
     job: str  # which judges the function, and says which assertion shows its fault
     of_total = False  # whether that is about the sum of the function's outputs
     _fixed: dict[int, Any]
+    _has_started = False
 
     def saved(self, recording: Recording, why: str, *kinds: str) -> Iterator[tuple[Program, Program]]:
         """Each function that was saved for this reason: as it was, and with its transformation checked."""
@@ -72,9 +74,14 @@ class CheckedBench(Bench):
         self.session.log.count_check()
         if (self.job, source.digest) not in self._answers:
             options = {"in_axes": equation.params.get("in_axes")}
-            self._answers[self.job, source.digest] = self.ask_on(
-                self.session.machine, self.job, source, **options
-            )
+            machine = self.session.machine
+            # The start is the largest. Each worker compiles its operations now, and not one after another.
+            copies = 1 if self._has_started else machine.jobs
+            with ThreadPoolExecutor(copies) as pool:
+                answers = [
+                    pool.submit(self.ask_on, machine, self.job, source, **options) for _ in range(copies)
+                ]
+            self._answers[self.job, source.digest] = answers[0].result()
         return self._answers[self.job, source.digest]
 
     def fails(self, program: Program) -> Program | None:
@@ -84,7 +91,10 @@ class CheckedBench(Bench):
         if not found or found["check"] == "none" or equation is None:
             return None
         asserted = changed(program, {equation.id: {"check": found["check"], "which": found["which"]}})
-        return asserted if self.oracle.fails(self.source(asserted)) else None
+        if not self.oracle.fails(self.source(asserted)):
+            return None
+        self._has_started = True
+        return asserted
 
     def settle(self, program: Program) -> Program | None:
         is_sound = checked_equation(program) and _delicate_parts(program).items() <= self._fixed.items()

@@ -22,4 +22,6 @@ def adopt_controls(
         return oracle.machine.check(original, seconds, last_phase=last_phase, control=control).passed
 
     with ThreadPoolExecutor(oracle.machine.jobs) as pool:
-        oracle.controls = [control for control, passed in zip(tried, pool.map(passes, tried)) if passed]
+        oracle.require(
+            [control for control, passed in zip(tried, pool.map(passes, tried)) if passed], original
+        )

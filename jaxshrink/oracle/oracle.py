@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from jaxshrink.failure import Phase
@@ -15,7 +16,7 @@ STARTUP_SECONDS = 60.0
 MISS_IN_SEARCH, MISS_IN_CONFIRMATION = 0.05, 0.001
 STEADY_AFTER = 3  # repeats that all fail
 HITS_FOR_A_RATE, MOST_TRIALS = 6, 100
-CHEAP_SECONDS = 2.0
+CHEAP_SECONDS = 0.3  # the repeats wait for a candidate that fails this quickly, or for the end of the search
 
 
 @dataclass
@@ -51,9 +52,16 @@ class Oracle:
             if outcome:
                 self.seconds = max(self.floor_seconds, PATIENCE * outcome.seconds)
                 if not self._probed and outcome.seconds < CHEAP_SECONDS:
-                    self._probed = True
                     self.turns_out_flaky(source)
         return self._cache[source.digest]
+
+    def require(self, controls: list[str], sound: Source) -> None:
+        """Of the sources that have failed so far, only `sound` is known to pass under these controls."""
+        self.controls = controls
+        if controls:
+            self._cache = {
+                digest: o for digest, o in self._cache.items() if o is None or digest == sound.digest
+            }
 
     def allow_at_least(self, seconds: float) -> None:
         self.floor_seconds = max(self.floor_seconds, seconds)
@@ -88,13 +96,19 @@ class Oracle:
 
     def turns_out_flaky(self, source: Source) -> bool:
         """Repeat a source that has failed. If it passes once, verdicts of "passes" were not to be trusted."""
+        self._probed = True
         if self.tally or not self.may_be_flaky:
             return False
-        for hits in range(1, STEADY_AFTER + 1):
-            if not self._check(source, None):
-                self._estimate_rate(source, hits, hits + 1)
-                return True
-        return False
+        with ThreadPoolExecutor(self.machine.jobs) as pool:
+            hits = sum(pool.map(lambda _: bool(self._check(source, None)), range(STEADY_AFTER)))
+        if hits < STEADY_AFTER:
+            self._estimate_rate(source, hits + 1, STEADY_AFTER + 1)
+        return hits < STEADY_AFTER
+
+    def was_flaky_all_along(self, source: Source, twice: bool) -> bool:
+        """For the end of a search: make the repeats if none have been made, and a second set if asked to."""
+        sets = (not self._probed) + twice
+        return any(self.turns_out_flaky(source) for _ in range(sets))
 
     def isolate(self) -> bool:
         """Forget all verdicts, and share less between checks. False if nothing is shared as it is."""

@@ -16,7 +16,9 @@ from jaxshrink.symptoms import Diagnosis
 T = TypeVar("T")
 Offer = Callable[[], Repro]  # most are never built
 # A checkpoint costs a plain run, so one is made only after this many times as long, and the floor.
-CHECKPOINT_RATIO, CHECKPOINT_FLOOR_SECONDS = 8, 8.0
+CHECKPOINT_RATIO, CHECKPOINT_FLOOR_SECONDS = 25, 8.0
+# The first is made after this many runs of the program, but within the limit.
+FIRST_CHECKPOINT_RUNS, FIRST_CHECKPOINT_SECONDS = 5, 60.0
 STEPS_BACK = (1, 2, 4, 8)  # offers
 # How long the best candidate so far may take to be confirmed, after an interrupt and after the time limit.
 AFTER_INTERRUPT_SECONDS, AFTER_LIMIT_SECONDS = 4, 30
@@ -58,7 +60,8 @@ class Checkpoints:
             return fails(candidate)
 
         offer(start)
-        self._due = min(self._due, self._next_due(0))
+        first = min(FIRST_CHECKPOINT_RUNS * diagnosis.recording.ending.seconds, FIRST_CHECKPOINT_SECONDS)
+        self._due = min(self._due, max(self._next_due(0), time.monotonic() + first))
         return Search(
             start,
             key=key,

@@ -18,13 +18,14 @@ from jaxshrink.routes.python.files import Mirror
 from jaxshrink.routes.python.origins import Origins
 from jaxshrink.routes.python.project import Project
 from jaxshrink.run import Checkpoints, Repro
-from jaxshrink.search import Pass
+from jaxshrink.search import Pass, Search
 from jaxshrink.session import Session
 from jaxshrink.source import Code, CodeContext
 from jaxshrink.symptoms import Diagnosis, SourceRules
 
 # The instrumented run is slower than a plain one.
 FOLLOW_PATIENCE = 3
+SMALL_TOKENS = 200  # so little is reduced in seconds, and needs no checkpoints
 ENDING_SECONDS, CONTROL_SECONDS = 4, 5
 # Edits make loops endless. Before an error in tracing, no computation runs much longer than a whole check.
 EXECUTION_SECONDS, EXECUTION_PATIENCE = 1.0, 3
@@ -46,7 +47,7 @@ class Reduction:
         self._log.doing("merge")
         search = checkpoints.search(
             self._diagnosis,
-            self._guarded(self._tidied(self._controlled(self._start()))),
+            self._guarded(self._tidied(self._start())),
             key=lambda code: code.key,
             fails=self._fails,
             repro=self._repro,
@@ -56,9 +57,13 @@ class Reduction:
             [step for step in steps if step not in self._barred]
             for steps in (source.OPENING, source.PASSES, source.CLOSING)
         )
+        if self._possible_controls:
+            self._find_controls(search, opening, passes)
         for step in opening:
             search.run(step)
         search.run_until_stable(passes)
+        if self._oracle.was_flaky_all_along(self._source(search.best.text), twice=False):
+            search.run_until_stable(passes)
         if any([search.run(step) for step in closing]):  # noqa: C419  (each must run)
             search.run_until_stable(passes)
         best = self._ended(search.best)
@@ -96,17 +101,42 @@ class Reduction:
             raise Declined("its source does not both fail here and pass at the reference")
         raise Declined("its source does not fail the same way when it runs in a scratch folder")
 
-    def _controlled(self, start: Code) -> Code:
-        """Look for controls, if JAX itself has raised: a plain misuse may get the same words from it."""
+    def _find_controls(
+        self, search: Search[Code], opening: list[Pass[Code]], passes: list[Pass[Code]]
+    ) -> None:
+        """The whole program is slow under a control, so it is tried only if its reductions have none."""
+        start, reductions = search.best, []
+        trial = Search(
+            start,
+            key=lambda code: code.key,
+            fails=self._fails,
+            jobs=self._session.machine.jobs,
+            ledger=self._log.ledger,
+        )
+        for step in opening:
+            trial.run(step)
+        if trial.best.tokens <= SMALL_TOKENS:
+            reductions.append(trial.best)
+            trial.run_until_stable(passes)
+            reductions.append(trial.best)
+        self._log.doing("find_controls")
+        seconds = max(CONTROL_SECONDS, 2 * self._diagnosis.recording.ending.seconds)
+        for code in dict.fromkeys([*reductions, start]):
+            adopt_controls(self._oracle, self._source(code.text), self._possible_controls, seconds)
+            if self._oracle.controls:
+                break
+        for code in reversed(reductions):
+            search.consider(code)
+
+    @property
+    def _possible_controls(self) -> list[str]:
+        """They are needed if JAX itself has raised: a plain misuse may get the same words from it."""
         failure, recording = self._diagnosis.failure, self._diagnosis.recording
-        tried = [] if recording.platform in (None, "cpu") else [ON_THE_CPU]
+        controls = [] if recording.platform in (None, "cpu") else [ON_THE_CPU]
         if self._rules.from_tracing and not failure.origin.startswith("__main__"):
             transforms = any(event.why == "raised" for event in recording.events(TransformationSaved))
-            tried += [*OF_TRANSFORMATIONS, WITHOUT_JIT] if transforms else [WITHOUT_JIT]
-        self._log.doing("find_controls")
-        seconds = max(CONTROL_SECONDS, 2 * recording.ending.seconds)
-        adopt_controls(self._oracle, self._source(start.text), tried, seconds)
-        return start
+            controls += [*OF_TRANSFORMATIONS, WITHOUT_JIT] if transforms else [WITHOUT_JIT]
+        return controls
 
     def _tidied(self, start: Code) -> Code:
         """Every edit drops what is unused. If the program needs some of that, leave it to the passes."""
