@@ -15,7 +15,7 @@ from jaxshrink.graph.starts import flattened
 from jaxshrink.graph.surgery import removed
 from jaxshrink.machines import Source
 from jaxshrink.oracle import Oracle
-from jaxshrink.program import ONES, Program, Style, Value
+from jaxshrink.program import ONES, Data, Program, Style, Value
 from jaxshrink.program.edits import with_values
 from jaxshrink.recording import Evidence, Recording, Unreadable
 from jaxshrink.report import Findings
@@ -29,7 +29,7 @@ LARGE_TO_RUN = 1 << 20  # elements; with such arrays, running is what a check co
 # A computation that ought to fail is repeated for about this long, in case its failure is flaky.
 REPEAT_SECONDS, FEWEST_REPEATS, MOST_REPEATS = 60, 3, 60
 
-Stages = list[list[Pass[Program]]]  # each list runs until it is stable
+Stages = list[list[Pass[Program]]]  # the passes of each list run once, and those of the last until none helps
 logger = logging.getLogger(__name__)
 
 
@@ -88,12 +88,26 @@ class Bench(Questions):
         return self.last_phase is None and start.has_real_values
 
     def stages(self, start: Program) -> Stages:
-        structure = [self.record_values, *graph.STRUCTURE] if self.needs_values(start) else graph.STRUCTURE
+        recording = [self.record_values] if self.needs_values(start) else []
+        structure = [*recording, *graph.STRUCTURE]
         details = [*graph.VALUES, *self.size_passes, *self.type_passes, *graph.DETAILS, *graph.DIGITS]
-        stages = [structure, [*graph.WIRING, *structure], [*details, *graph.WIRING, *structure]]
+        stages = [
+            [*recording, *graph.COARSE_STRUCTURE],
+            [*graph.WIRING, *structure],
+            [*details, *graph.WIRING, *structure],
+        ]
+        has_real_arguments = any(isinstance(argument.value, Data) for argument in start.arguments.values())
+        if (
+            self.needs_values(start) and not has_real_arguments
+        ):  # recording them takes long, and may be needless
+            stages.insert(0, [graph.equations.remove_halves])
         if self.last_phase is None and start.largest_array > LARGE_TO_RUN:
             stages.insert(0, self.size_passes[:1])
         return stages
+
+    def stronger(self, program: Program) -> Iterator[Program]:
+        """What to try in its place, if the search's result does not fail in a plain run."""
+        return iter(())
 
     def reading_cost(self, program: Program) -> int:
         """The key of the last search, which changes only how the repro is written."""

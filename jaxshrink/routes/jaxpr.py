@@ -1,5 +1,6 @@
 """Reduce the guilty computation, and print it."""
 
+import itertools
 from functools import partial
 
 from jaxshrink import graph
@@ -35,15 +36,21 @@ def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> 
 
     reducing = search(start, key=simplicity, settle=bench.settle)
     stages = bench.stages(start)
-    for stage in stages:
-        reducing.run_until_stable(stage)
+    for step in itertools.chain(*stages[:-1]):
+        reducing.run(step)
+    reducing.run_until_stable(stages[-1])
     # If the failure is flaky after all, the search has given up on edits that would have worked.
-    if diagnosis.symptom.may_be_lucky and diagnosis.oracle.turns_out_flaky(bench.source(reducing.best)):
+    if diagnosis.oracle.was_flaky_all_along(bench.source(reducing.best), diagnosis.symptom.may_be_lucky):
         reducing.run_until_stable(stages[-1])
 
     polishing = search(reducing.best, key=bench.reading_cost, settle=bench.readable)
     polishing.run_until_stable(graph.POLISH)
-    return repro(polishing.best)
+    best = polishing.best
+    for stronger in bench.stronger(best):
+        if checkpoints.confirm(repro(best)):
+            break
+        best = stronger
+    return repro(best)
 
 
 def _anonymous(bench: Bench, program: Program) -> Program:

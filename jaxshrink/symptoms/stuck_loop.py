@@ -10,6 +10,7 @@ from jaxshrink.bench import Stages, Start
 from jaxshrink.bench.places import place_of
 from jaxshrink.emit import LastLine, Unprintable
 from jaxshrink.errors import Declined
+from jaxshrink.graph.extremes import with_further_extreme
 from jaxshrink.graph.loops import surely_ends
 from jaxshrink.graph.starts import flattened
 from jaxshrink.program import Atom, Block, Data, Equation, Program, Type, Value, Var
@@ -20,6 +21,7 @@ from jaxshrink.symptoms import hang
 from jaxshrink.symptoms.step_error import StepBench
 
 MOST_CARRIES = 6
+FURTHER_ORDERS = (1, 3)  # of magnitude
 
 
 class LoopBench(StepBench):
@@ -70,6 +72,11 @@ class LoopBench(StepBench):
     def stages(self, start: Program) -> Stages:
         sizes = [graph.sizes.sizes_to_one, graph.sizes.sizes_to_two, graph.sizes.halve_recorded]
         return [[*sizes, graph.axes.drop_axes, graph.context.drop_settings]]
+
+    def stronger(self, program: Program) -> Iterator[Program]:
+        """On fewer elements, a long loop may end in time. JAX's own function must take any finite number."""
+        if program.walk("public_call") and not program.walk("while"):
+            yield from filter(None, (with_further_extreme(program, orders) for orders in FURTHER_ORDERS))
 
 
 def _public_calls_around(program: Program, loop: Equation) -> Iterator[Equation]:

@@ -21,6 +21,7 @@ from inference import settler
 
 from jaxshrink import graph
 from jaxshrink.emit import JaxApi, LastLine, emit
+from jaxshrink.graph.extremes import with_further_extreme
 from jaxshrink.graph.loops import surely_ends, with_stopped_loops
 from jaxshrink.graph.simplicity import simplicity
 from jaxshrink.graph.sizes import free_sizes, with_sizes
@@ -33,8 +34,9 @@ from jaxshrink.probe.capture import (
 from jaxshrink.probe.capture.blocks import Capture
 from jaxshrink.probe.capture.encode import Encoder
 from jaxshrink.probe.check import jobs, release
+from jaxshrink.program import Data
 from jaxshrink.program.decode import decode_program, decode_type
-from jaxshrink.program.edits import settled
+from jaxshrink.program.edits import settled, with_values
 from jaxshrink.search import Search
 
 quick = functools.partial(
@@ -265,3 +267,16 @@ def test_a_convolution_gets_the_layout_that_needs_no_words(tmp_path):
     program, *_ = original(source([convolution], (1, 1, 1)), tmp_path)
     (equation,) = reduced(program, [graph.operands.reset_parameters], settle).walk("conv_general_dilated")
     assert {axes for _, axes in equation.params["dimension_numbers"].fields} == {(0, 1, 2)}
+
+
+@pytest.mark.parametrize(
+    ("given", "further"),
+    [([2e-8, 0.5], [1e-9, 0.5]), ([-4e6, 0], [-1e8, 0]), ([1, 0], None), ([3e38, 1], None)],
+)
+def test_the_most_extreme_number_is_moved_further_if_its_dtype_has_room(given, further):
+    program = recordings(lambda: jax.jit(lambda x: -x)(np.float32(given)))[-1].program
+    program = with_values(program, [(program.main.inputs[0], Data(np.float32(given)))])
+    moved = with_further_extreme(program, 1)
+    assert (moved and [value.array.tolist() for value in moved.values]) == (
+        further and [np.float32(further).tolist()]
+    )
