@@ -1,6 +1,7 @@
 """One plain run and one run of jaxshrink, for a case of the corpus."""
 
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import tomllib
 from packaging.version import Version
 
+import jaxshrink
 from benchmarks.watch import shrink, watch
 from jaxshrink.environments import Header, build
 from jaxshrink.machines import find_target
@@ -63,6 +65,8 @@ def measure(case: Case, jobs: int, out: Path) -> dict[str, Any]:
     limit = HANG_SECONDS if case.spec["kind"] == "hang" else 600
     command, env = case.plain_run()
     watch([case.python, "-c", "import jax"], case.folder, case.env)  # so that neither run reads a cold disk
+    for python in (sys.executable, case.python):  # as an installed jaxshrink is after its first run
+        watch([python, "-m", "compileall", "-q", Path(jaxshrink.__file__).parent], case.folder, case.env)
     plain = watch(command, case.folder, env, seconds=limit)
     seen, result = shrink(case.folder, case.python, case.env, jobs, out, case.spec.get("options", []))
     return {

@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -44,9 +45,6 @@ def can_test(case: Case) -> bool:
 
 def measure(case: Case, jobs: int, seconds: float) -> dict[str, Any]:
     spec, (plain, env) = case.spec, case.plain_run()
-    fixed = str(interpreter(spec["fixed"])) if "fixed" in spec else ""
-    if "STANDIN" in env or spec.get("target") == "h100":
-        fixed = str(case.python)
     with tempfile.TemporaryDirectory() as scratch:
         work, log, test = Path(scratch, "work"), Path(scratch, "checks"), Path(scratch, "test.sh")
         shutil.copytree(case.folder, work)
@@ -54,7 +52,7 @@ def measure(case: Case, jobs: int, seconds: float) -> dict[str, Any]:
             log=str(log),
             path=":".join(filter(None, [str(case.folder), env.get("PYTHONPATH")])),
             command=plain,
-            fixed=fixed,
+            fixed=_passing_interpreter(case),
             status=-signal.Signals[spec["signal"]] if "signal" in spec else 1,
             match=spec["match"],
             hangs=spec["kind"] == "hang",
@@ -71,6 +69,17 @@ def measure(case: Case, jobs: int, seconds: float) -> dict[str, Any]:
             "checks": len(log.read_text()),
             "removed": _tokens(case.folder) - _tokens(work),
         }
+
+
+def _passing_interpreter(case: Case) -> str:
+    """Where the whole program passes, or "". On the release that fixed its bug, it may meet another."""
+    if "STANDIN" in case.env or case.spec.get("target") == "h100":
+        return str(case.python)
+    if "fixed" not in case.spec:
+        return ""
+    python = str(interpreter(case.spec["fixed"]))
+    ran = subprocess.run([python, "failing.py"], cwd=case.folder, env=case.env, capture_output=True)
+    return python if ran.returncode == 0 else ""
 
 
 def _tokens(folder: Path) -> int:
