@@ -1,7 +1,7 @@
 """The backend cannot allocate what a computation needs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rich.filesize import decimal
@@ -9,13 +9,16 @@ from rich.filesize import decimal
 from jaxshrink import graph
 from jaxshrink.bench.bench import Stages
 from jaxshrink.program import Equation, Program
+from jaxshrink.recording import Evidence, Unreadable
 from jaxshrink.report import Findings
 from jaxshrink.symptoms.step_error import StepBench
-from jaxshrink.symptoms.symptom import SourceRules, Symptom, of_kind
+from jaxshrink.symptoms.symptom import Sighting, SourceRules, Symptom, of_kind
 
 LARGEST_ARRAYS = 5
 MOST_LINES = 3  # for one buffer
 NEGLIGIBLE = 1000  # a buffer this many times smaller than the largest is not listed
+KERNEL_FAILED = r"[XY]NNPACK operation failed"
+ELEMENT_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,24 @@ class MemoryBench(StepBench):
         return f" at {' or '.join(lines)}"
 
 
+class KernelMemoryBench(MemoryBench):
+    """What a library's kernel allocates for itself is not in the compiler's plan."""
+
+    plan = None
+
+
+def _starves_a_kernel(evidence: Evidence) -> Sighting | None:
+    """The CPU's kernel libraries do not say why they fail. An array that cannot fit is reason enough."""
+    failure, recording = evidence.failure, evidence.recording
+    if not (failure and recording.step and failure.matches(KERNEL_FAILED)):
+        return None
+    try:
+        elements = recording.program(recording.step.computation).largest_array
+    except Unreadable:
+        return None
+    return (failure, recording) if elements * ELEMENT_BYTES > evidence.session.machine.host.memory else None
+
+
 def _short_name(equation: Equation) -> str:
     return equation.primitive.rpartition(".")[2]
 
@@ -114,3 +135,4 @@ OUT_OF_MEMORY = Symptom(
     may_be_the_installation=True,
     passing_is_telling=False,
 )
+STARVED_KERNEL = replace(OUT_OF_MEMORY, recognise=_starves_a_kernel, bench=KernelMemoryBench)

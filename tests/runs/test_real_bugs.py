@@ -50,3 +50,15 @@ def test_uv_runs_the_repro_of_an_old_jax_from_its_header(project):
     env = {**project.env, "PATH": os.pathsep.join([base, os.environ["PATH"]])}
     done = subprocess.run([find_uv_bin(), "run", "repro.py"], cwd=project.out, env=env, capture_output=True)
     assert b"Unsupported number of sorted inputs" in done.stderr
+
+
+def test_a_kernel_that_cannot_allocate_keeps_sizes_that_no_machine_has_room_for(project):
+    header = '# /// script\n# requires-python = ">=3.12"\n# dependencies = ["jax==0.12.2"]\n# ///\n'
+    program = """
+        squared = lambda a: a @ a
+        energy = jax.jit(lambda x, q: q @ squared((x[:, None] - x).sum(2)))
+        print(energy(jnp.ones((2_000_000, 3)), jnp.ones(2_000_000)))
+    """
+    ran = project.write(program, imports=header + IMPORTS).shrink(python=None)
+    assert "YNNPACK" in ran.stdout and "2000000" in ran.code
+    assert "float32[2000000,2000000,3] from sub" in ran.stderr
