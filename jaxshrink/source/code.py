@@ -1,6 +1,7 @@
 """A candidate, the order that says which is simpler, and edits."""
 
 import ast
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from jaxshrink.text import count_tokens, third_party_imports
 
 # An edit may use these names without importing them.
 USUAL_IMPORTS = {"jax": "import jax", "jnp": "import jax.numpy as jnp", "np": "import numpy as np"}
+_SUBMODULE = re.compile(r"^import (\w+\.[\w.]+)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Code:
     def rewritten(self, text: str, imports: Sequence[str] = (), *, upstream: bool = False) -> "Code | None":
         if (module := normal.parse(text)) is None:
             return None
-        _add_imports(module, imports)
+        _add_imports(module, [*imports, *self._submodules_missed_by(text)])
         remove_dead(module, self.context.kept, upstream)
         ast.fix_missing_locations(module)
         missing = normal.undefined_names(module) - self.context.undefined
@@ -89,8 +91,13 @@ class Code:
 
     def keeping_unused_names(self) -> "Code":
         """For a program that needs something which looks dead, such as an import that registers a rule."""
-        unused = remove_dead(ast.parse(self.text), frozenset(), with_calls=False)
+        unused = remove_dead(normal.syntax_tree(self.text), frozenset(), with_calls=False)
         return Code(self.text, replace(self.context, kept=frozenset(unused)))
+
+    def _submodules_missed_by(self, text: str) -> list[str]:
+        """No check would miss `import a.b`, since in a worker `a.b` stays from an earlier candidate."""
+        lost = set(_SUBMODULE.findall(self.text)) - set(_SUBMODULE.findall(text))
+        return [f"import {name}" for name in sorted(lost) if f"{name}." in text]
 
     def _remembered(self, name: str, make: Callable[[], object]) -> object:
         # Before Python 3.12, `cached_property` has one lock for all instances, and this takes long.
@@ -120,7 +127,7 @@ def _add_imports(module: ast.Module, lines: Sequence[str]) -> None:
 
     if lines:
         at = next((i for i, statement in enumerate(module.body) if not is_head(statement)), len(module.body))
-        module.body[at:at] = ast.parse("\n".join(dict.fromkeys(lines))).body
+        module.body[at:at] = normal.syntax_tree("\n".join(dict.fromkeys(lines))).body
 
 
 many_at_once = in_chunks(Code.edited)

@@ -1,19 +1,26 @@
 """One spelling for each program: no comments, no needless brackets or `pass`, one import to a line."""
 
 import ast
+import threading
 import warnings
 
 from pyflakes import checker, messages
 
 _BLOCKS = ("body", "orelse", "finalbody")
 _UNDEFINED = (messages.UndefinedName, messages.UndefinedLocal)
+# In some releases of Python 3.11 and 3.12, two threads that parse at once get a SystemError.
+_PARSING = threading.Lock()
+
+
+def syntax_tree(text: str | bytes) -> ast.Module:
+    with _PARSING, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text)
 
 
 def parse(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            module = ast.parse(text)
+        module = syntax_tree(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     for node in ast.walk(module):

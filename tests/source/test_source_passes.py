@@ -4,16 +4,20 @@ import json
 import sys
 import tempfile
 import textwrap
+import time
 import types
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import jax
 import pytest
+from jax.experimental.jet import jet
 
 from jaxshrink import source
 from jaxshrink.failure import raised
 from jaxshrink.probe import frames
 from jaxshrink.probe.follow import follower
+from jaxshrink.probe.follow.spelling import Speller
 from jaxshrink.search import Search
 from jaxshrink.source import (
     CodeContext,
@@ -21,6 +25,7 @@ from jaxshrink.source import (
     classes,
     expressions,
     inlining,
+    normal,
     signatures,
     statements,
     structures,
@@ -198,3 +203,31 @@ def test_merged_modules_keep_their_own_names_apart():
     names = {"__name__": "__main__"}
     exec(source.merged(Module("__main__", "", main, "__file__"), modules), names)
     assert names["result"] == (2, 2, "10", 2, -1)
+
+
+def test_a_submodule_stays_imported_though_an_earlier_candidate_has_loaded_it():
+    code = read("import xml.dom.minidom\nimport xml.sax\nxml.dom.minidom.parse(xml.sax.parse)")
+    shorter = code.rewritten("import xml\nxml.dom.minidom.parse(0)")
+    assert "import xml.dom.minidom\n" in shorter.text and "sax" not in shorter.text
+
+
+def test_a_function_of_a_submodule_is_spelt_with_its_import():
+    speller = Speller({"jax": jax})
+    assert speller.name(jet) == "jax.experimental.jet.jet"
+    assert "import jax.experimental.jet" in speller.imports
+
+
+def test_two_threads_can_parse_at_once():
+    class Garbage:
+        def __del__(self):
+            time.sleep(0.001)  # lets the other thread in, in the middle of a parse
+
+    def parse(depth):
+        for _ in range(20):
+            garbage = Garbage()
+            garbage.cycle = garbage
+            del garbage
+            assert normal.parse(f"{'[' * depth}{'x, ' * 2000}{']' * depth}")
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(parse, [2, 9]))

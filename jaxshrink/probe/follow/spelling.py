@@ -106,7 +106,8 @@ class Speller:
             if module == long or (module in PUBLIC and module.startswith(long + ".")):
                 return f"{short}{module[len(long) :]}.{name}".lstrip(".")
         aliases = {v.__name__: alias for alias, v in self._names.items() if inspect.ismodule(v)}
-        if known := max((n for n in aliases if f"{module}.".startswith(f"{n}.")), key=len, default=None):
+        known = max((n for n in aliases if f"{module}.".startswith(f"{n}.")), key=len, default=None)
+        if known and (known == module or aliases[known] != known):  # `import a` alone may not give `a.b`
             return f"{aliases[known]}{module[len(known) :]}.{name}"
         self.imports.append(f"import {module}")
         return f"{module}.{name}"

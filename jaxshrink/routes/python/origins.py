@@ -12,6 +12,7 @@ from jaxshrink.program import Frame, Origin
 from jaxshrink.program.decode import decode_origin
 from jaxshrink.recording import Evidence
 from jaxshrink.report import STATEMENT, Place
+from jaxshrink.source.normal import syntax_tree
 
 FEWEST_WORDS, SHARE = 3, 0.6  # that a statement must have in common with its original, and of its own
 
@@ -52,7 +53,7 @@ class Origins:
 
 def _statements(source: str | bytes) -> Iterator[tuple[int, set[str], str | None]]:
     """For each simple one: its line, its words, and the first function of JAX's that it calls."""
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(syntax_tree(source)):
         if isinstance(node, ast.Assign | ast.AugAssign | ast.Expr | ast.Return | ast.Assert | ast.Raise):
             text = ast.unparse(node)
             called = re.search(r"\b((?:jax|jnp|lax)\.[\w.]+)\(", text)
