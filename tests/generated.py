@@ -195,4 +195,8 @@ TRANSFORMED = [
     "f = jax.custom_vjp(jnp.sin)\n"
     "    f.defvjp(lambda x: (f(x), x), lambda x, g: (g * jnp.cos(x),))\n"
     "    return jax.hessian(lambda x: f(x).sum())(x)",
+    "f = jax.custom_jvp(lambda x: sum(x * i for i in range(20)))\n"
+    "    f.defjvp(lambda p, t: (p[0], t[0]))\n"
+    "    return jax.jvp(f, (x,), (y,))[1]",
+    "return lax.reduce(x, -np.inf, lambda a, b: jnp.maximum(a, b) + 1, (0,))",
 ]

@@ -39,6 +39,8 @@ BULK = [
     transformations.drop_rule_parts,
     control.drop_idle_results,
 ]
+# These change what is computed beyond repair, so they are for a failure that comes before any value.
+EMPTYING = [transformations.empty_long_rules, control.empty_reducers]
 TRANSFORMED = [
     transformations.drop_inner_outputs,
     transformations.drop_unused_inputs,

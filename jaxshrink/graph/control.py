@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from jaxshrink.graph.surgery import grouped, rebuilt, with_params, without
+from jaxshrink.graph.surgery import edited, grouped, rebuilt, with_params, without
 from jaxshrink.program import Atom, Block, Equation, Program, Var
-from jaxshrink.program.model import CLOSURES, REVERSE
+from jaxshrink.program.model import CLOSURES, REDUCTIONS, REVERSE
 from jaxshrink.search import in_chunks
 
 Part = tuple[Equation, int]
@@ -155,3 +155,18 @@ def drop_block_inputs(program: Program) -> Iterator[Part]:
     """Drop an argument of a call or a map, or a sequence of a scan."""
     for equation in program.walk("jit", "scan", "shard_map", "pmap"):
         yield from ((equation, position) for position in range(_carries(equation), len(equation.operands)))
+
+
+def _with_empty_reducers(program: Program, equations: Sequence[Equation]) -> Program:
+    chosen = {equation.id for equation in equations}
+
+    def emptied(block: Block) -> Block:
+        return Block(block.inputs, (), block.inputs[: len(block.outputs)])
+
+    return edited(program, lambda e: [replace(e, blocks=(emptied(e.blocks[0]),)) if e.id in chosen else e])
+
+
+@in_chunks(_with_empty_reducers)
+def empty_reducers(program: Program) -> Iterator[Equation]:
+    """Let a reduction's function hand back its first operand."""
+    return (equation for equation in program.walk(*REDUCTIONS) if equation.blocks[0].equations)

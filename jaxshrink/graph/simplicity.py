@@ -3,6 +3,7 @@
 from typing import Any
 
 from jaxshrink.program import Equation, Program
+from jaxshrink.program.model import REDUCTIONS
 from jaxshrink.program.params import parts_of
 from jaxshrink.program.values import complexity
 
@@ -22,6 +23,7 @@ def simplicity(program: Program) -> tuple[int, ...]:
     return (
         len(equations),
         len(blocks),
+        sum(len(block.equations) for equation in program.walk(*REDUCTIONS) for block in equation.blocks),
         wires,
         settings,
         program.devices,

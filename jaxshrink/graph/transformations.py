@@ -14,6 +14,8 @@ from jaxshrink.program.model import CUSTOM_RULES, DERIVATIVES, REVERSE, TRANSFOR
 from jaxshrink.program.transformations import is_checked
 from jaxshrink.search import in_chunks, one_at_a_time, singly
 
+LONG_RULE = 30  # equations
+
 
 @one_at_a_time(singly(unwrapped))
 def drop_transformations(program: Program) -> Iterator[Part]:
@@ -163,6 +165,21 @@ def simplify_rules(program: Program) -> Iterator[Part]:
         for position, (atom, block) in enumerate(outputs):
             if atom not in block.inputs and any(var.type == atom.type for var in block.inputs):
                 yield equation, position
+
+
+def _with_empty_blocks(equation: Equation, chosen: set[int], substitutes: dict[int, Atom]) -> Equation:
+    blocks = list(equation.blocks)
+    for index in chosen:
+        zeros = tuple(Const(atom.type, ZEROS) for atom in blocks[index].outputs)
+        blocks[index] = Block(blocks[index].inputs, (), zeros)
+    return replace(equation, blocks=tuple(blocks))
+
+
+@in_chunks(partial(edit_parts, _with_empty_blocks))
+def empty_long_rules(program: Program) -> Iterator[Part]:
+    """Let a long function with a custom rule, or a long rule, give zeros. One check saves hundreds."""
+    for equation in program.walk(*CUSTOM_RULES):
+        yield from ((equation, i) for i, block in enumerate(equation.blocks) if len(block.walk()) > LONG_RULE)
 
 
 def _as_identity(program: Program, edit: tuple[Equation, int]) -> Program:

@@ -159,6 +159,7 @@ def _traced_as_before(main: Block, before: Program, ids: Iterator[int]) -> tuple
     if not before.walk(*TRANSFORMATIONS):
         return main, before
     tracing, recorded, stale = tracing_of(before), dict(before.recorded), before.stale
+    before = replace(before, recorded=recorded)
 
     def change(equation: Equation) -> list[Equation]:
         nonlocal stale
@@ -169,10 +170,10 @@ def _traced_as_before(main: Block, before: Program, ids: Iterator[int]) -> tuple
                 stale = stale or equation.primitive == "jacfwd"
                 if var.id in recorded:
                     recorded[operand.id] = recorded[var.id]
-        return [equation]
+        return [_closed(equation, before)]  # what a custom rule lacks is not for those around it to give
 
     main = rewrite(main, change)
-    return main, replace(before, recorded=recorded, stale=stale)
+    return main, replace(before, stale=stale)
 
 
 def _any_used(equation: Equation, used: Collection[int]) -> bool:

@@ -12,6 +12,7 @@ from jaxshrink.program.values import ZEROS, Value, is_real
 
 # Their blocks are a detail of the operation, such as a sort's comparison, and are left as they are.
 COMBINERS = ("scatter", "reduce", "select_and_scatter")
+REDUCTIONS = ("reduce", "reduce_window")  # their block is a function of the user's
 # Transformations that JAX has not applied. Those of reverse mode have a result for each operand.
 REVERSE, WITH_TANGENTS = ("grad", "jacrev", "linear_transpose"), ("jvp", "linearize")
 DERIVATIVES = (*REVERSE, *WITH_TANGENTS, "jacfwd")

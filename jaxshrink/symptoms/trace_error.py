@@ -58,7 +58,8 @@ class TransformationBench(Bench):
         return surely_ends(program)
 
     def stages(self, start: Program) -> Stages:
-        return [graph.BULK, *([*graph.TRANSFORMED, *stage] for stage in super().stages(start))]
+        later = ([*graph.TRANSFORMED, *stage] for stage in super().stages(start))
+        return [[*graph.EMPTYING, *graph.BULK], *later]
 
     def runs_without_jit(self, program: Program) -> bool:
         return False  # what matters is traced all the same

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import pytest
 from comparison import recordings
-from every_pass import all_passes, passes_in, reduced
+from every_pass import all_passes, passes_in, reduced, with_transformations
 from generated import bodies, shapes, source
 from harness import IMPORTS, ROOT
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -280,3 +280,22 @@ def test_the_most_extreme_number_is_moved_further_if_its_dtype_has_room(given, f
     assert (moved and [value.array.tolist() for value in moved.values]) == (
         further and [np.float32(further).tolist()]
     )
+
+
+def test_a_value_that_a_custom_rule_loses_is_no_input_of_the_derivative_around_it():
+    program, _ = with_transformations(
+        "f = jax.custom_jvp(lambda x: jnp.sin(jnp.cos(x)))\n"
+        "    f.defjvp(lambda p, t: (p[0], t[0]))\n"
+        "    return jax.jacfwd(f)(x)"
+    )
+    (derivative,) = removed(program, program.walk("cos")).walk("jacfwd")
+    assert len(derivative.operands) == 1
+
+
+def test_a_custom_vjp_that_holds_a_constant_keeps_its_rule():
+    program, _ = with_transformations(
+        "f = jax.custom_vjp(lambda x: x * np.float32([1, 2]))\n"
+        "    f.defvjp(lambda x: (f(x), x), lambda x, g: (g * jnp.cos(x),))\n"
+        "    return jax.grad(lambda x: f(x).sum())(x)"
+    )
+    assert program.walk("custom_vjp") and program.walk("cos")

@@ -17,6 +17,7 @@ from . import opened
 
 ShapedArray = core.ShapedArray
 Tracer = core.Tracer
+CustomVJPException = ad.CustomVJPException
 IndexedArray = array_methods._IndexUpdateRef  # what `x.at[i]` is
 # Where the functions of these names are defined, and called from.
 CHECKS_OF_GRADIENTS = public_test_util, ("check_jvp", "check_vjp")

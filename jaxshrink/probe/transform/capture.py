@@ -133,9 +133,8 @@ def _jvp_rule(site: Any) -> tuple[Block, dict[str, Any]]:
     return {**block, "inputs": [*primals, *tangents]}, {"symbolic_zeros": list(map(bool, zero_results))}
 
 
-def _vjp_rule(site: Any) -> tuple[Block, dict[str, Any]]:
-    """The block takes all operands and then the results' cotangents, and gives the operands'."""
-    equation, skipped = site.equation, site.params.get("num_consts", 0)
+def _backward(equation: Any, skipped: int) -> Any:
+    """The jaxpr of a `custom_vjp`'s way back. Its first operands are what its function has closed over."""
     chosen = [i for i, atom in enumerate(equation.invars) if i >= skipped and _is_inexact(atom.aval)]
 
     def backward(operands: list[Any], cotangents: list[Any]) -> list[Any]:
@@ -152,7 +151,18 @@ def _vjp_rule(site: Any) -> tuple[Block, dict[str, Any]]:
         [jax.ShapeDtypeStruct(a.aval.shape, a.aval.dtype) for a in side]
         for side in (equation.invars, equation.outvars)
     )
-    block = site.block(jax.make_jaxpr(backward)(*examples))
+    try:
+        return jax.make_jaxpr(backward)(*examples)
+    except tracing.CustomVJPException:  # once an equation is traced again, only this tells how many they are
+        if len(chosen) < 2:
+            raise
+        return _backward(equation, chosen[1])
+
+
+def _vjp_rule(site: Any) -> tuple[Block, dict[str, Any]]:
+    """The block takes all operands and then the results' cotangents, and gives the operands'."""
+    equation = site.equation
+    block = site.block(_backward(equation, site.params.get("num_consts", 0)))
     code = tracing.code_of_backward_rule(equation)
     if code and frames.owner(code.co_filename) == "user":
         place = frames.portable(code.co_filename), code.co_firstlineno, code.co_name
