@@ -21,6 +21,12 @@ def _inexact(atoms: Sequence[Atom]) -> list[Atom]:
     return inexact
 
 
+def _real_part(at: Site, atom: Atom) -> Expr:
+    """Reverse mode takes no complex results."""
+    value = at.printer.atom(atom)
+    return value.dot("real") if atom.type.dtype.startswith("complex") else value
+
+
 def _total(at: Site) -> Expr:
     """The function with its outputs summed, as reverse mode needs it."""
     (block,) = at.equation.blocks
@@ -30,8 +36,7 @@ def _total(at: Site) -> Expr:
     def total() -> Expr:
         terms = []
         for atom in _inexact(block.outputs):
-            term = at.printer.atom(atom)
-            term = term.dot("real") if atom.type.dtype.startswith("complex") else term
+            term = _real_part(at, atom)
             terms.append(term.dot("sum")() if atom.type.shape else term)
         return functools.reduce(lambda first, second: binary(first, "+", second), terms)
 
@@ -84,7 +89,9 @@ def _(at: Site, *operands: Expr, check: str = "", which: int = 0, of_total: bool
 
 @prints("jacrev")
 def _(at: Site, *operands: Expr) -> Expr:
-    return call("jax.jacrev", _plain(at), *_argnums(operands))(*operands)
+    (block,) = at.equation.blocks
+    function = at.callee("model", block, lambda: pack([_real_part(at, atom) for atom in block.outputs]))
+    return call("jax.jacrev", function, *_argnums(operands))(*operands)
 
 
 @prints("jacfwd")

@@ -18,8 +18,21 @@ def test_a_control_is_found_though_the_whole_program_would_never_end_under_it(pr
     assert project.run_repro().returncode == 1 and project.run_repro(JAX_DISABLE_JIT="1").returncode == 0
 
 
-def test_a_jacobian_of_integers_does_not_pass_without_differentiation(tmp_path):
+def test_a_jacobian_that_jax_would_refuse_does_not_pass_without_differentiation(tmp_path):
     with Machine(Host(sys.executable), tmp_path, 1, lambda: None) as machine:
-        for dtype, passes in [("float", True), ("int", False)]:
+        for dtype, passes in [("float", True), ("int", False), ("complex", False)]:
             source = Source(f"{IMPORTS}jax.jacrev(lambda x: x.astype({dtype}))(jnp.ones(2))")
             assert machine.check(source, 60, control="without differentiation").passed == passes
+
+
+def test_a_repro_takes_the_jacobian_of_real_results_only(project):
+    ran = project.write("""
+        def loss(a):
+            root = jax.scipy.linalg.sqrtm(jnp.tanh(a) @ a.T + jnp.eye(3))
+            return jnp.trace(a - 2 * root.real) + jnp.sum(jnp.sin(a) ** 2)
+        print(jax.jit(jax.grad(loss))(jnp.ones((3, 3))))
+    """).shrink()
+    assert "'schur' not implemented" in ran.stdout
+    with_a_rule = ran.code.replace("jax.scipy.linalg.sqrtm", "(lambda a: a + 1j)")
+    assert with_a_rule != ran.code
+    exec(with_a_rule, {})

@@ -18,9 +18,6 @@ DERIVATIVES = calls.TRANSFORMATIONS - {"vmap"}
 
 def _zeros(kept: Kept, operands: Sequence[Any]) -> list[Any]:
     """The function has been traced, which is all that this asks of it."""
-    is_inexact = all(jnp.issubdtype(aval.dtype, jnp.inexact) for aval in kept.jaxpr.out_avals)
-    if kept.kind == "jacrev" and not is_inexact:  # JAX refuses that too, but only after it has differentiated
-        raise TypeError("jacrev needs a function whose results are real or complex")
     return [jnp.zeros(aval.shape, aval.dtype) for aval in kept.result_types]
 
 

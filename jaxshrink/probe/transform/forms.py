@@ -125,11 +125,24 @@ def _by_argnums(fun: Any, argnums: Any, has_aux: bool, args: Any, kwargs: Any) -
 
 
 def _derivative(kind: str, with_value: bool = False) -> Any:
-    def form(apply: Apply, fun: Any, argnums: Any = 0, has_aux: bool = False, *_: Any, **__: Any) -> Any:
+    def form(
+        apply: Apply,
+        fun: Any,
+        argnums: Any = 0,
+        has_aux: bool = False,
+        holomorphic: bool = False,
+        *_: Any,
+        **__: Any,
+    ) -> Any:
+        numbers = np.complexfloating if holomorphic else np.floating
+
         def derivative(*args: Any, **kwargs: Any) -> Any:
             traced = _by_argnums(fun, argnums, has_aux, args, kwargs)
             if kind == "grad" and [aval.shape for aval in traced.types] != [()]:
                 raise TypeError("a gradient is only defined for a function that returns a scalar")
+            if kind in REVERSE and not all(jnp.issubdtype(aval.dtype, numbers) for aval in traced.types):
+                # JAX refuses that too, but only after it has differentiated.
+                raise TypeError(f"{kind} needs a function whose results are real, unless it is holomorphic")
             if kind == "jacfwd" and len(traced.primals) == 1:
                 result = traced.forward(apply, kind)
             elif kind == "grad" or (kind == "jacrev" and len(traced.types) == 1):
