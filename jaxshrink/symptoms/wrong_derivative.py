@@ -7,18 +7,22 @@ from jaxshrink.bench import Start
 from jaxshrink.bench.checked import CheckedBench
 from jaxshrink.errors import Declined
 from jaxshrink.failure import Failure
+from jaxshrink.graph.control import Part, unwrapped
 from jaxshrink.graph.dtypes import widened
 from jaxshrink.graph.starts import only
+from jaxshrink.graph.surgery import rebuilt
 from jaxshrink.oracle import SameFailure
 from jaxshrink.probe.protocol import TransformationSaved
-from jaxshrink.program import Equation, Program
+from jaxshrink.program import Equation, Program, Var
 from jaxshrink.program.model import CUSTOM_RULES, DERIVATIVES
+from jaxshrink.program.transformations import is_checked
 from jaxshrink.recording import Evidence
 from jaxshrink.report import Findings
 from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, with_transformed_values
 
 WRONG = Failure("wrong-derivative", "trace", "AssertionError", "Not equal to tolerance")
 MOST_RULES, MOST_USES = 12, 4  # that are judged one by one; and of each rule
+REPEATING = ("scan", "while", "vmap")
 
 
 def failed_check(evidence: Evidence) -> Sighting | None:
@@ -65,15 +69,39 @@ class DerivativeBench(CheckedBench):
         wrong = None
         for description, equations in list(uses.items())[:MOST_RULES]:
             # In a first layer, the argument whose derivative is wrong may be a constant.
-            alone = [only(program, [equation]) for equation in reversed(equations[-MOST_USES:])]
+            alone = [_alone(program, equation) for equation in reversed(equations[-MOST_USES:])]
             if failing := self.first_failing(alone):
                 self._why.insert(0, f"{description} is wrong.")
                 wrong = wrong or failing
             elif len(equations) <= MOST_USES and all(self.verdict(one) == {"check": "none"} for one in alone):
-                self._why.append(
-                    f"{description} is right: it agrees with finite differences where it is used."
-                )
+                self._why += _acquittal(program, description, equations)
         return wrong
+
+
+def _nests_around(program: Program, rule: Equation) -> list[Part]:
+    blocks = [(e, i, block) for e in program.equations for i, block in enumerate(e.editable_blocks)]
+    return [(e, i) for e, i, block in blocks if not is_checked(e) and rule in block.walk()]
+
+
+def _alone(program: Program, rule: Equation) -> Program:
+    """A check of all the rule's results. Through a nest, some might never reach what is checked."""
+    bare = only(unwrapped(program, _nests_around(program, rule)), [rule])
+
+    def checking(equation: Equation) -> list[Equation]:
+        if not is_checked(equation):
+            return [equation]
+        return [replace(equation, blocks=(replace(equation.blocks[0], outputs=rule.results),))]
+
+    return rebuilt(bare, checking, sweep=True)
+
+
+def _acquittal(program: Program, description: str, uses: list[Equation]) -> list[str]:
+    """Only the first value of each variable is recorded, and that not always."""
+    if any(isinstance(atom, Var) and atom.id not in program.recorded for e in uses for atom in e.operands):
+        return []
+    if any(nest.primitive in REPEATING for use in uses for nest, _ in _nests_around(program, use)):
+        return [f"{description} agrees with finite differences on the first values that it gets."]
+    return [f"{description} is right: it agrees with finite differences where it is used."]
 
 
 def _description(equation: Equation) -> str:

@@ -71,6 +71,21 @@ def test_names_the_wrong_custom_rule_though_its_first_use_is_right(project):
     assert "defjvp" not in ran.code
 
 
+def test_names_a_wrong_rule_whose_result_is_a_loops_carry(project):
+    ran = project.write("""
+        squash = jax.custom_jvp(lambda x: jnp.tanh(x))
+        squash.defjvp(lambda p, t: (squash(p[0]), t[0] / (1 + p[0] ** 2)))
+
+        def cell(h, x):
+            h = squash(h + x)
+            return h, h * 2
+
+        from jax.test_util import check_grads
+        check_grads(lambda xs: lax.scan(cell, 0.0, xs)[1].sum(), (jnp.arange(1.0, 4.0),), 1)
+    """).shrink()
+    assert ran.result["why"] == ["The custom_jvp rule (failing.py:7) is wrong."]
+
+
 def test_a_wrong_kernel_stays_whole_and_the_size_that_matters_is_named(project):
     ran = project.write("""
         from jax.experimental import pallas as pl

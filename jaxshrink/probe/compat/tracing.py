@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -90,6 +91,8 @@ def jvp_rule(equation: Any, zeros: list[bool]) -> tuple[Any, list[Any], list[boo
 
 def code_of_backward_rule(equation: Any) -> Any:
     rule = equation.params["bwd"]
+    while inspect.isfunction(rule) and "bwd" in rule.__code__.co_freevars:  # old releases wrap it in a lambda
+        rule = inspect.getclosurevars(rule).nonlocals["bwd"]
     rule = getattr(getattr(rule, "__self__", rule), "f", None)
     while isinstance(rule, functools.partial):
         rule = rule.func
