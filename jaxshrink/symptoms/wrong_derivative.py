@@ -22,6 +22,7 @@ from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, wi
 
 WRONG = Failure("wrong-derivative", "trace", "AssertionError", "Not equal to tolerance")
 MOST_RULES, MOST_USES = 12, 4  # that are judged one by one; and of each rule
+RIGHT = {"check": "none"}  # the verdict on a derivative that surely is
 REPEATING = ("scan", "while", "vmap")
 
 
@@ -66,15 +67,21 @@ class DerivativeBench(CheckedBench):
         for equation in program.walk(*CUSTOM_RULES):
             uses.setdefault(_description(equation), []).append(equation)
         program = self.with_recorded_values(program) if uses else program
-        wrong = None
-        for description, equations in list(uses.items())[:MOST_RULES]:
+        judged, wrong, right = list(uses.items())[:MOST_RULES], None, {}
+        for description, equations in judged:
             # In a first layer, the argument whose derivative is wrong may be a constant.
             alone = [_alone(program, equation) for equation in reversed(equations[-MOST_USES:])]
             if failing := self.first_failing(alone):
                 self._why.insert(0, f"{description} is wrong.")
                 wrong = wrong or failing
-            elif len(equations) <= MOST_USES and all(self.verdict(one) == {"check": "none"} for one in alone):
-                self._why += _acquittal(program, description, equations)
+            elif len(equations) <= MOST_USES and all(self.verdict(one) == RIGHT for one in alone):
+                right[description] = _acquittal(program, description, equations)
+        # A rule may be wrong only on the values of a later round, or of another member of a batch.
+        for description, equations in [] if wrong else judged:
+            if self.verdict(unwrapped(program, [(equation, 0) for equation in equations])) == RIGHT:
+                self._why.append(f"{description} matters: without that rule, the derivative is right.")
+                right.pop(description, None)
+        self._why += filter(None, right.values())
         return wrong
 
 
@@ -95,13 +102,13 @@ def _alone(program: Program, rule: Equation) -> Program:
     return rebuilt(bare, checking, sweep=True)
 
 
-def _acquittal(program: Program, description: str, uses: list[Equation]) -> list[str]:
+def _acquittal(program: Program, description: str, uses: list[Equation]) -> str | None:
     """Only the first value of each variable is recorded, and that not always."""
     if any(isinstance(atom, Var) and atom.id not in program.recorded for e in uses for atom in e.operands):
-        return []
+        return None
     if any(nest.primitive in REPEATING for use in uses for nest, _ in _nests_around(program, use)):
-        return [f"{description} agrees with finite differences on the first values that it gets."]
-    return [f"{description} is right: it agrees with finite differences where it is used."]
+        return f"{description} agrees with finite differences on the first values that it gets."
+    return f"{description} is right: it agrees with finite differences where it is used."
 
 
 def _description(equation: Equation) -> str:

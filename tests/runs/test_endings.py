@@ -86,6 +86,18 @@ def test_names_a_wrong_rule_whose_result_is_a_loops_carry(project):
     assert ran.result["why"] == ["The custom_jvp rule (failing.py:7) is wrong."]
 
 
+def test_names_a_rule_that_is_wrong_only_for_a_later_member_of_a_batch(project):
+    ran = project.write("""
+        cap = jax.custom_jvp(lambda x: jnp.minimum(x, 3.0))
+        cap.defjvp(lambda p, t: (cap(p[0]), t[0]))
+
+        from jax.test_util import check_grads
+        check_grads(jax.vmap(cap), (jnp.array([1.0, 5.0]),), 1)
+    """).shrink()
+    (why,) = ran.result["why"]
+    assert why.endswith("matters: without that rule, the derivative is right.")
+
+
 def test_a_wrong_kernel_stays_whole_and_the_size_that_matters_is_named(project):
     ran = project.write("""
         from jax.experimental import pallas as pl
