@@ -45,7 +45,7 @@ class LoopBench(StepBench):
             repair(program, Block((), (equation,), equation.results), sweep=True)
             for equation in [*_public_calls_around(guilty, loop), loop]
         )
-        typed = (self.settle(replace(one, recorded={}, stale=True)) for one in alone)
+        typed = (self.settle(replace(flattened(one), recorded={}, stale=True)) for one in alone)
         if start := self.first_failing(filter(None, typed)):
             return Start(guilty, start)
         raise Declined("its loop ends when it runs on its own")

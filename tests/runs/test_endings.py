@@ -37,7 +37,7 @@ def test_a_nan_is_told_with_its_call_its_line_and_the_infinity_behind_it(project
 def test_a_hang_names_its_loop_and_the_carry_that_it_is_stuck_on(project):
     ran = project.write("""
         def root(x):
-            return lax.while_loop(lambda y: y * y != x, lambda y: (y + x / y) / 2, x)
+            return lax.while_loop(lambda y: y * y != x, lambda y: jnp.where(y, (y + x / y) / 2, 1), x)
 
         jax.jit(lambda x: jax.vmap(root)(x + 1).sum())(np.array([3, 8, 1, 15], "f")).block_until_ready()
     """).shrink("--hang-after", 2)
@@ -45,7 +45,7 @@ def test_a_hang_names_its_loop_and_the_carry_that_it_is_stuck_on(project):
     assert first.startswith("The loop on line 7 of failing.py never ends: its carry repeats ")
     assert carry == "Its carry 0 was then float32[4] [2. , 3. , 1.4142, 4. ]."
     assert ran.result["after"]["elements"] == 1
-    assert "lax.while_loop" in ran.code
+    assert "lax.while_loop" in ran.code and ran.code.count("jax.jit") <= 1
 
 
 def test_names_the_wrong_custom_rule_though_its_first_use_is_right(project):
