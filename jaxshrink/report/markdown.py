@@ -79,7 +79,7 @@ def _without_hardware(result: Result, launcher: str) -> list[str]:
 def _controls(result: Result) -> list[str]:
     """What shows that the repro is a correct program, and no plain misuse with the same message."""
     if result.controls:
-        return [f"The original and the repro both pass {control}." for control in result.controls]
+        return [f"The repro passes {control}." for control in result.controls]
     return (
         ["None was found: nothing is known under which the original passes."]
         if result.route == "source"

@@ -106,7 +106,7 @@ class Result:
     input_digest: str = ""  # of the program and its arguments, for --resume
     minimal_already: bool = False  # the repro is the program as it was given
     private_names: list[str] = field(default_factory=list)  # the user's, which a repro from a jaxpr needs
-    controls: list[str] = field(default_factory=list)  # under which the program and the repro both pass
+    controls: list[str] = field(default_factory=list)  # under which the repro passes
     target: str | None = None  # the accelerator that was compiled for, with no hardware
     launcher: str | None = None  # the file beside repro.py that runs it without that accelerator
     stablehlo: str | None = None  # of the repro; only report.md has it

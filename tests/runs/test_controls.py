@@ -25,6 +25,14 @@ def test_a_jacobian_that_jax_would_refuse_does_not_pass_without_differentiation(
             assert machine.check(source, 60, control="without differentiation").passed == passes
 
 
+def test_forward_mode_is_really_taken_though_no_pull_back_is_called(tmp_path):
+    with Machine(Host(sys.executable), tmp_path, 1, lambda: None) as machine:
+        for function, passes in [("jnp.sin", True), ("lambda x: jax.pure_callback(abs, x, x)", False)]:
+            for name in ("vjp", "linearize"):
+                source = Source(f"{IMPORTS}jax.{name}({function}, jnp.ones(2))")
+                assert machine.check(source, 60, control="in forward mode").passed == passes
+
+
 def test_a_repro_takes_the_jacobian_of_real_results_only(project):
     ran = project.write("""
         def loss(a):

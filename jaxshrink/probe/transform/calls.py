@@ -28,6 +28,7 @@ class Call:
 class _State(threading.local):
     apply: Apply | None = None
     names: Collection[str] = ()  # of the transformations that go through `apply`
+    at_once: bool = False
     under_way: tuple[str, ...] = ()
 
 
@@ -37,20 +38,28 @@ _listeners: list[Callable[[Call, tuple[str, ...]], Any]] = []
 
 
 @contextlib.contextmanager
-def changed(apply: Apply, names: Collection[str], caches: int) -> Iterator[None]:
-    """Inside, the transformations with these names go through `apply`. Each use has its own `caches`."""
-    before = _state.apply, _state.names
-    _state.apply, _state.names = apply, names
+def changed(apply: Apply, names: Collection[str], caches: int, at_once: bool = False) -> Iterator[None]:
+    """Inside, the transformations with these names go through `apply`. Each use has its own `caches`.
+
+    `vjp` and `linearize` get there only when the function that they return is called, unless `at_once`.
+    """
+    before = _state.apply, _state.names, _state.at_once
+    _state.apply, _state.names, _state.at_once = apply, names, at_once
     try:
         with tracing.with_own_caches(caches):
             yield
     finally:
-        _state.apply, _state.names = before
+        _state.apply, _state.names, _state.at_once = before
 
 
 def _make(call: Call) -> Any:
     if _state.apply:
-        return call.in_form(_state.apply) if call.name in _state.names else call.real()
+        if call.name not in _state.names:
+            return call.real()
+        result = call.in_form(_state.apply)
+        if _state.at_once and call.name in ("vjp", "linearize"):
+            result[1]()
+        return result
     outer, _state.under_way = _state.under_way, (*_state.under_way, call.name)
     try:
         return _listeners[0](call, outer) if _listeners else call.real()

@@ -14,6 +14,7 @@ from . import calls
 from .forms import REVERSE, Kept
 
 DERIVATIVES = calls.TRANSFORMATIONS - {"vmap"}
+NOT_FORWARD = DERIVATIVES - {"jvp", "jacfwd", "hessian"}
 
 
 def _zeros(kept: Kept, operands: Sequence[Any]) -> list[Any]:
@@ -22,8 +23,9 @@ def _zeros(kept: Kept, operands: Sequence[Any]) -> list[Any]:
 
 
 def _forward(kept: Kept, operands: Sequence[Any]) -> list[Any]:
-    if kept.kind in REVERSE:
-        calls.real_jvp(lambda *primals: evaluated(kept.jaxpr, primals), list(operands), list(operands))
+    if kept.kind in (*REVERSE, "linearize"):
+        point = list(operands[: len(kept.jaxpr.in_avals)])  # the rest are tangents
+        calls.real_jvp(lambda *primals: evaluated(kept.jaxpr, primals), point, point)
     return _zeros(kept, operands)
 
 
@@ -39,7 +41,7 @@ def _first_member(kept: Kept, operands: Sequence[Any]) -> list[Any]:
 CONTROLS: dict[str | None, Callable[[], Any]] = {
     None: contextlib.nullcontext,
     "without differentiation": lambda: calls.changed(_zeros, DERIVATIVES, caches=2),
-    "in forward mode": lambda: calls.changed(_forward, DERIVATIVES - {"jvp", "jacfwd", "hessian"}, caches=3),
+    "in forward mode": lambda: calls.changed(_forward, NOT_FORWARD, caches=3, at_once=True),
     "without vmap": lambda: calls.changed(_first_member, {"vmap"}, caches=4),
     "without jit": jax.disable_jit,
     "on the CPU": lambda: jax.default_device(jax.devices("cpu")[0]),
