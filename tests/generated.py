@@ -198,5 +198,6 @@ TRANSFORMED = [
     "f = jax.custom_jvp(lambda x: sum(x * i for i in range(20)))\n"
     "    f.defjvp(lambda p, t: (p[0], t[0]))\n"
     "    return jax.jvp(f, (x,), (y,))[1]",
+    "return jax.grad(lambda a: lax.optimization_barrier((y[0, 0], a))[0])(x)",
     "return lax.reduce(x, -np.inf, lambda a, b: jnp.maximum(a, b) + 1, (0,))",
 ]

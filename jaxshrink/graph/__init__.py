@@ -13,6 +13,7 @@ from jaxshrink.graph import (
     names,
     operands,
     polish,
+    siblings,
     sizes,
     transformations,
     values,
@@ -48,6 +49,7 @@ TRANSFORMED = [
     transformations.drop_transformations,
     transformations.drop_batches,
     transformations.use_tangents,
+    siblings.return_unused_siblings,
 ]
 WIRING = [
     transformations.fix_inputs,

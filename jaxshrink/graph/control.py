@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from jaxshrink.graph.surgery import edited, grouped, rebuilt, with_params, without
-from jaxshrink.program import Atom, Block, Equation, Program, Var
+from jaxshrink.program import Atom, Block, Const, Equation, Fill, Program, Var
 from jaxshrink.program.model import CLOSURES, REDUCTIONS, REVERSE
 from jaxshrink.search import in_chunks
 
@@ -98,9 +98,19 @@ def _without_operands(equation: Equation, gone: set[int], substitutes: dict[int,
     return with_params(shorter, **params)
 
 
-def _without_results(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
+def _constant_results(equation: Equation, positions: set[int]) -> dict[int, Atom]:
+    """What a call or a `vmap` is sure to give. As a new input, it would cost more wires than it saves."""
+    if equation.primitive not in ("jit", "remat", "vmap"):
+        return {}
+    pairs = [(equation.results[i], equation.blocks[0].outputs[i]) for i in positions]
+    constants = [(var, atom.value) for var, atom in pairs if isinstance(atom, Const)]
+    return {var.id: Const(var.type, value) for var, value in constants if isinstance(value, Fill)}
+
+
+def without_results(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
     carried = {position for position in gone if position < _carries(equation)}
     substitutes.update({equation.results[i].id: equation.operands[i] for i in carried})
+    substitutes.update(_constant_results(equation, gone - carried))
     params = {name: without(equation.params[name], gone) for name in OF_RESULTS if name in equation.params}
     if "carries" in equation.params:
         params["carries"] = equation.params["carries"] - len(carried)
@@ -138,13 +148,13 @@ def _is_idle(equation: Equation, position: int) -> bool:
     return not any(b.outputs[position] in e.results for b in bodies for e in b.equations)
 
 
-@in_chunks(partial(edit_parts, _without_results))
+@in_chunks(partial(edit_parts, without_results))
 def drop_idle_results(program: Program) -> Iterator[Part]:
     """Drop what a nest only hands through. Removing equations leaves many of these, and few matter."""
     return (part for part in _results(program) if _is_idle(*part))
 
 
-@in_chunks(partial(edit_parts, _without_results))
+@in_chunks(partial(edit_parts, without_results))
 def drop_results(program: Program) -> Iterator[Part]:
     """Drop a result of a nest, or a loop's carry, and all that only it needs."""
     return _results(program)

@@ -115,7 +115,7 @@ def drop_inner_outputs(program: Program) -> Iterator[Part]:
             yield from ((equation, position) for position in range(count))
 
 
-def _without_rule_parts(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
+def without_rule_parts(equation: Equation, gone: set[int], substitutes: dict[int, Atom]) -> Equation:
     """`gone` counts through the operands and then the results."""
     (function, rule), count, results = equation.blocks, len(equation.operands), len(equation.results)
     operands, outputs = {i for i in gone if i < count}, {i - count for i in gone if i >= count}
@@ -132,7 +132,7 @@ def _without_rule_parts(equation: Equation, gone: set[int], substitutes: dict[in
     return replace(shorter, results=without(equation.results, outputs))
 
 
-@in_chunks(partial(edit_parts, _without_rule_parts))
+@in_chunks(partial(edit_parts, without_rule_parts))
 def drop_rule_parts(program: Program) -> Iterator[Part]:
     """Drop an argument or a result of a function with a custom rule."""
     for equation in program.walk(*CUSTOM_RULES):
@@ -198,7 +198,7 @@ def make_rules_identities(program: Program) -> Iterator[tuple[Equation, int]]:
     """The same for the function and its JVP rule together, though its result then has another type."""
     for equation in program.walk("custom_jvp"):
         if len(equation.results) == 1 and any(block.equations for block in equation.blocks):
-            yield from ((equation, i) for i, atom in enumerate(equation.operands) if atom.type.is_float)
+            yield from ((equation, position) for position in range(len(equation.operands)))
 
 
 def _joined(program: Program, edit: tuple[Equation, Equation]) -> Program:

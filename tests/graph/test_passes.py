@@ -299,3 +299,18 @@ def test_a_custom_vjp_that_holds_a_constant_keeps_its_rule():
         "    return jax.grad(lambda x: f(x).sum())(x)"
     )
     assert program.walk("custom_vjp") and program.walk("cos")
+
+
+@pytest.mark.parametrize(
+    "inner",
+    [
+        "lax.optimization_barrier((y, jnp.sin(a)))[0]",
+        "jax.vmap(lambda b: (0.0, jnp.sin(b)))(a)[0]",
+        "jax.vmap(lambda b: (0.0, jnp.sin(b) > 0))(a)[0]",
+    ],
+)
+def test_no_result_stays_only_so_that_another_is_computed(inner):
+    _, program = with_transformations(f"return jax.jacrev(lambda a: {inner})(x)")
+    passes = [graph.siblings.return_unused_siblings, graph.control.drop_idle_results]
+    smaller = reduced(program, passes, settler(), lambda candidate: candidate.walk("sin"))
+    assert [len(e.results) for e in smaller.walk("optimization_barrier", "vmap")] == [1]
