@@ -33,6 +33,22 @@ def test_forward_mode_is_really_taken_though_no_pull_back_is_called(tmp_path):
                 assert machine.check(source, 60, control="in forward mode").passed == passes
 
 
+def test_forward_mode_is_really_taken_under_jit(tmp_path):
+    rule = (
+        "f = jax.custom_vjp(jnp.sin)\nf.defvjp(lambda x: (jnp.sin(x), x), lambda x, g: (g * jnp.cos(x),))\n"
+    )
+    with Machine(Host(sys.executable), tmp_path, 1, lambda: None) as machine:
+        for function, passes in [("jnp.sin", True), ("f", False)]:
+            for derivative in (
+                f"jax.vmap(jax.grad({function}))",
+                f"jax.jacrev(lambda x: ({function}(x), x.argmax()), has_aux=True)",
+                f"lambda x: jax.vjp({function}, x)[1](x)",
+            ):
+                source = Source(f"{IMPORTS}{rule}jax.jit({derivative})(jnp.ones(2))")
+                outcome = machine.check(source, 60, last_phase="lower", control="in forward mode")
+                assert outcome.passed == passes, derivative
+
+
 def test_a_repro_takes_the_jacobian_of_real_results_only(project):
     ran = project.write("""
         def loss(a):

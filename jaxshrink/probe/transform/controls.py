@@ -23,10 +23,14 @@ def _zeros(kept: Kept, operands: Sequence[Any]) -> list[Any]:
 
 
 def _forward(kept: Kept, operands: Sequence[Any]) -> list[Any]:
-    if kept.kind in (*REVERSE, "linearize"):
-        point = list(operands[: len(kept.jaxpr.in_avals)])  # the rest are tangents
-        calls.real_jvp(lambda *primals: evaluated(kept.jaxpr, primals), point, point)
-    return _zeros(kept, operands)
+    """The zeros depend on the tangents. Else `jit` would drop them, and never refuse to lower one."""
+    zeros = _zeros(kept, operands)
+    if kept.kind not in (*REVERSE, "linearize"):
+        return zeros
+    point = list(operands[: len(kept.jaxpr.in_avals)])  # the rest are tangents
+    _, tangents = calls.real_jvp(lambda *primals: evaluated(kept.jaxpr, primals), point, point)
+    any_tangent = jnp.any(jnp.array([jnp.any(t) for t in tangents if t.dtype != jax.dtypes.float0]))
+    return [jnp.where(any_tangent, zero, zero) for zero in zeros]
 
 
 def _first_member(kept: Kept, operands: Sequence[Any]) -> list[Any]:
