@@ -105,7 +105,7 @@ class Outputs:
         if clock.ran_out:
             message += " --max-time ended the search, and --resume goes on from there."
         elif result.minimal_already:
-            message += f"\nNothing could be removed, so that is the program as you gave it. {ADVICE}"
+            message += f"\nNo shorter repro was found, so that is the program as you gave it. {ADVICE}"
         elif result.route == "source" and result.after.tokens > (1 - LITTLE) * result.before.tokens:
             message += f"\nLittle could be removed. {ADVICE}"
         if result.target:

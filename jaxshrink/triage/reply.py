@@ -73,7 +73,7 @@ def _reproduced(finding: Finding) -> Iterator[str]:
     if history := finding.facts.get("versions"):
         yield f"Across releases: {history['summary']}."
     if finding.facts.get("minimal_already"):
-        yield "Your example is minimal already: nothing could be removed."
+        yield "We found nothing shorter than your example that fails the same way."
     elif finding.facts.get("shrunk", True):
         yield "This smaller program fails the same way:"
         yield fenced(finding.files["repro.py"].decode(errors="replace").rstrip(), "python")

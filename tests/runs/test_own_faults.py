@@ -75,7 +75,7 @@ def test_a_program_that_is_minimal_already_comes_back_as_it_was(project):
     text = "import jax\njax.jit(jax.numpy.zeros)(1)\n"
     ran = project.write(text, imports="").shrink("--verbose")
     assert ran.code == text and ran.result["minimal_already"]
-    assert "Nothing could be removed" in ran.stderr and "Reduced from" not in ran.stderr
+    assert "No shorter repro was found" in ran.stderr and "Reduced from" not in ran.stderr
     (kept,) = project.temporary.glob("jaxshrink-*/recording-*/journal")
     assert "ProgramFailed" in kept.read_text() and f"Keeping {kept.parents[1]}" in ran.stderr
 
