@@ -19,6 +19,7 @@ class Tracer:
     dtype: str  # as an argument of `jnp.ones`; empty for the default, and "key" for a PRNG key
     inexact: bool
     under: tuple[str, ...]  # the transformations that trace it, the outermost first
+    varying: tuple[str, ...] = ()  # the mesh axes along which it differs inside a `shard_map`
 
     def ones(self, batch: Sequence[int] = ()) -> str:
         shape = (*batch, *self.shape)
@@ -92,7 +93,10 @@ class Execution:
 
 
 def _value(plain: dict[str, Any]) -> Value:
-    tracers = tuple(Tracer(tuple(shape), *rest, tuple(under)) for shape, *rest, under in plain["tracers"])  # type: ignore[call-arg]
+    tracers = tuple(
+        Tracer(tuple(shape), dtype, inexact, tuple(under), tuple(varying))
+        for shape, dtype, inexact, under, varying in plain["tracers"]
+    )
     return Value(**{**plain, "tracers": tracers, "imports": tuple(plain["imports"])})
 
 

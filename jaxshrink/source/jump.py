@@ -16,6 +16,7 @@ from jaxshrink.source.tree import only
 MOST_SITES, MOST_STACKS, DEEPEST_STACK = 20, 10, 3
 MOST_SUSPECTS = 10
 BATCH = 2
+SPECS = "from jax.sharding import PartitionSpec as P"
 _SETUP = re.compile(
     r"(?:os|sys)\.|.*(?:config|register|\.def|\.set_|\.enable_)|[\w.]+\[.*\] = |[\w.]+\.\w+ = "
 )
@@ -47,7 +48,8 @@ def _candidates(code: Code) -> Iterator[tuple[str, list[str]]]:
             ending = _call_under(stack, extraction, expression, finished)
             for context in _contexts(code):
                 inside = textwrap.indent(ending, "    ") if context else ending
-                yield f"{setup}\n{context}{inside}\n", extraction.imports
+                imports = [*extraction.imports, *([SPECS] if "shard_map" in stack else [])]
+                yield f"{setup}\n{context}{inside}\n", imports
 
 
 def _sites(code: Code) -> Iterator[tuple[Extraction, str, bool]]:
@@ -92,6 +94,8 @@ def _stacks(code: Code, extraction: Extraction, finished: bool) -> list[tuple[st
     traced = max((tracer.under for tracer in extraction.parameters.values()), key=len, default=())
     active = [name for name, _ in itertools.groupby(code.execution.transformations)]
     active += traced if finished else [name for name in traced if name not in active]
+    if any(tracer.varying for tracer in extraction.parameters.values()):
+        active.insert(0, "shard_map")
     if not any(tracer.inexact for tracer in extraction.parameters.values()):
         active = [name for name in active if name not in ("grad", "jvp")]
     stacks = (stack for size in range(DEEPEST_STACK + 1) for stack in itertools.combinations(active, size))
@@ -133,9 +137,24 @@ def _call_under(stack: Sequence[str], extraction: Extraction, expression: str, f
             function = f"lambda {names}: jax.vjp({function}, {names})[0]"
         elif name == "jvp":
             function = f"lambda {names}: jax.jvp({function}, [{names}], [{names}])"
+        elif name == "shard_map":
+            function = _on_one_device(function, list(tracers.values()))
         else:
             function = f"jax.{name}({function})"
     return f"{definition}({function})({', '.join(arguments)})"
+
+
+def _on_one_device(function: str, tracers: list[Tracer]) -> str:
+    """A `shard_map` whose arguments vary as the tracers did. On one device, their shapes stay the same."""
+
+    def spec(axes: Sequence[str]) -> str:
+        return f"P({(axes[0] if len(axes) == 1 else tuple(axes))!r})" if axes else "P()"
+
+    axes = sorted({axis for tracer in tracers for axis in tracer.varying})
+    specs = [spec(tracer.varying) for tracer in tracers]
+    in_specs = specs[0] if len(set(specs)) == 1 else f"({', '.join(specs)})"
+    mesh = f"jax.sharding.Mesh({'[' * len(axes)}jax.devices()[0]{']' * len(axes)}, {tuple(axes)!r})"
+    return f"jax.shard_map({function}, mesh={mesh}, in_specs={in_specs}, out_specs={spec(axes)})"
 
 
 def _contexts(code: Code) -> list[str]:

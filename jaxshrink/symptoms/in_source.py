@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from jaxshrink import source
 from jaxshrink.execute.failure import Failure
 from jaxshrink.judge import Control, Stay
-from jaxshrink.judge.controls import OF_TRANSFORMATIONS, ON_THE_CPU, WITHOUT_JIT
+from jaxshrink.judge.controls import OF_TRANSFORMATIONS, ON_THE_CPU, WITHOUT_JIT, WITHOUT_VARYING_AXES
 from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.search import Pass
 from jaxshrink.source import Code
@@ -36,6 +36,8 @@ def possible_controls(diagnosis: Diagnosis, rules: SourceRules) -> list[Control]
     if rules.from_tracing and not diagnosis.failure.origin.startswith("__main__"):
         transforms = any(event.why == "raised" for event in recording.events(TransformationSaved))
         controls += [*OF_TRANSFORMATIONS, WITHOUT_JIT] if transforms else [WITHOUT_JIT]
+        if "shard_map" in diagnosis.evidence.subject.text:
+            controls.append(WITHOUT_VARYING_AXES)
     elif diagnosis.failure.is_a_verdict and recording.computations and not diagnosis.judge.contract.controls:
         controls.append(WITHOUT_JIT)
     return controls

@@ -30,16 +30,22 @@ def as_main(path: str) -> Iterator[dict[str, Any]]:
                 builtins.__import__ = real_import
         return real_import(name, names, *rest, **keywords)
 
+    def update(name: str, value: Any) -> None:
+        """Once a backend has started, JAX refuses to set the number of devices, even to what it is."""
+        if name != "jax_num_cpu_devices" or config.get(name) != value:
+            type(jax.config).update(jax.config, name, value)
+
     main = type(sys)("__main__")
     main.__file__ = path
     os.chdir(os.path.dirname(path))
     sys.modules["__main__"], sys.argv = main, [path]
     sys.path.insert(0, os.getcwd())
-    builtins.__import__ = import_module  # type: ignore[assignment]
+    builtins.__import__, jax.config.update = import_module, update  # type: ignore[assignment, method-assign]
     try:
         yield main.__dict__
     finally:
         builtins.__import__ = real_import
+        del jax.config.update
         (sys.stdin, sys.stdout, sys.stderr), sys.path[:] = streams, search_path
         for name in [name for name in os.environ if name.startswith("JAX_") and name not in variables]:
             del os.environ[name]

@@ -130,3 +130,9 @@ def configured(**options: bool) -> Iterator[None]:
         for name, value in options.items():
             stack.enter_context(getattr(jax._src.config, name)(value))
         yield
+
+
+def varying_axes(value: Any) -> Any:
+    """Inside a `shard_map`, the mesh axes along which a value differs. Before jax 0.6, none are known."""
+    aval = type_of(value)
+    return aval.mat.varying if hasattr(aval, "mat") else getattr(aval, "vma", ())

@@ -118,7 +118,8 @@ class Speller:
         dtype = _dtype(value.dtype, on_host)
         if isinstance(value, jax.core.Tracer):
             inexact = dtype != "key" and bool(jax.numpy.issubdtype(value.dtype, np.inexact))
-            self.tracers.append([shape, dtype, inexact, _transformations(value)])
+            varying = sorted(map(str, compat.varying_axes(value))) if shape else []
+            self.tracers.append([shape, dtype, inexact, _transformations(value), varying])
             return HOLE
         if dtype == "key":
             return f"jax.random.split(jax.random.key(0), {size})" if shape else "jax.random.key(0)"

@@ -74,6 +74,8 @@ def _make(call: Call) -> Any:
 
 def _maker(name: str, real: Any) -> Any:
     def make(*options: Any, **keywords: Any) -> Any:
+        if name == "shard_map" and not options and "f" not in keywords:  # as a decorator
+            return lambda function: make(function, **keywords)
         transformed = real(*options, **keywords)
 
         @functools.wraps(transformed)
@@ -84,7 +86,7 @@ def _maker(name: str, real: Any) -> Any:
 
             return _make(Call(name, lambda: transformed(*args, **kwargs), in_form))
 
-        return wrapper if options or name in MAKERS else transformed  # `shard_map(mesh=...)` is a decorator
+        return wrapper
 
     return make
 

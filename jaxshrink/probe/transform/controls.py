@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -41,12 +41,23 @@ def _first_member(kept: Kept, operands: Sequence[Any]) -> list[Any]:
     return [y if i is None else jnp.broadcast_to(jnp.expand_dims(y, i), aval.shape) for y, i, aval in results]
 
 
+@contextlib.contextmanager
+def _without_varying_axes() -> Iterator[None]:
+    real = jax.shard_map
+    jax.shard_map = lambda *args, **options: real(*args, **{**options, "check_vma": False})  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        jax.shard_map = real
+
+
 # By the words that the report has for each. A contract says which of them apply.
 CONTROLS: dict[str | None, Callable[[], Any]] = {
     None: contextlib.nullcontext,
     "without differentiation": lambda: calls.changed(_zeros, DERIVATIVES, caches=2),
     "in forward mode": lambda: calls.changed(_forward, NOT_FORWARD, caches=3, at_once=True),
     "without vmap": lambda: calls.changed(_first_member, {"vmap"}, caches=4),
+    "with check_vma=False": _without_varying_axes,
     "without jit": jax.disable_jit,
     "on the CPU": lambda: jax.default_device(jax.devices("cpu")[0]),
 }
