@@ -5,7 +5,7 @@ import re
 import sys
 import tokenize
 
-ALWAYS_THERE = {"jax", "jaxlib", "numpy", "ml_dtypes", *sys.stdlib_module_names}
+ALWAYS_THERE = {"jax", "jaxlib", "numpy", "scipy", "ml_dtypes", *sys.stdlib_module_names}
 
 
 def decoded(output: bytes | bytearray) -> str:

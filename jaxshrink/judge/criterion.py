@@ -1,6 +1,7 @@
 """How to tell that a source shows the failure."""
 
 import logging
+import math
 from dataclasses import dataclass, field, replace
 
 from jaxshrink.execute.failure import Failure, Phase, exceptions_in
@@ -19,6 +20,7 @@ class SameFailure:
     replacement: Failure | None = None  # the exception that the program put in the target's place
     others: dict[tuple[str, str], Failure] = field(default_factory=dict)  # met on the way
     real_names: dict[str, str] = field(default_factory=dict)  # of what candidates call by a made-up name
+    execution_seconds: float = math.inf  # the search waits no longer for one computation
 
     def check(
         self, machine: Machine, source: Source, seconds: float, last_phase: Phase | None

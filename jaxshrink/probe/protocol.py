@@ -48,6 +48,7 @@ class Observe(Message):
     machine: dict[str, str] = field(default_factory=dict)  # the settings that a repro need not make itself
     unhindered: bool = False  # the program runs for its own sake, and this once
     every_call: bool = False  # wait for each call, whatever that costs
+    seeks_a_hang: bool = False  # with `every_call`: time each call, but let the program run ahead of it
     audit: bool = False  # check each call's results
     nan: bool = False  # look for NaNs in each call's results
     real: bool = False  # this is the user's own run, which must end as it would without us
@@ -57,6 +58,7 @@ class Observe(Message):
     transformed_values: bool = False  # save the functions under `grad` and `vmap`, with their arguments
     mend: str = ""  # "NaNs", or a name in record/mends.py: run as if that suspect were mended
     nan_call: list[Any] | None = None  # a function of JAX's and a line: save its call that makes a NaN
+    by_numpy: list[str] | None = None  # these functions of JAX's, or else all, give what NumPy's do
     members: bool = False  # when a call fails, run each member of the latest `vmap` on its own
     trail: str = ""  # follow arrays through the source instead of watching JAX; the goal of a `Tracker`
     costs: bool = False  # note what each computation costs
@@ -178,7 +180,7 @@ class TransformationSaved(Message):
     """A transformation and the function under it, saved as computations. Each is another way to write it."""
 
     computations: list[int]
-    why: str  # "raised", "check_grads", "nan", "first call", or "nan in a call" of a function of JAX's
+    why: str  # "raised", "check_grads", "nan", "first call"; for a function, "nan in a call", "unlike NumPy"
     error: str = ""  # the class of what it raised
 
 
@@ -215,6 +217,9 @@ class ChildStarted(Message):
     argv: list[str]
     module: str | None  # that `python -m` runs
     cwd: str
+
+
+MOST_FILES = 10_000
 
 
 @dataclass(frozen=True)
@@ -260,6 +265,7 @@ class Request(Message):
     path: str = ""
     last_phase: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+    seeks_a_hang: bool = False
 
 
 @dataclass(frozen=True)

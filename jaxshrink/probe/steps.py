@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import queue
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 WIDTH = 128  # one record, overwritten in place, so the file does not grow with the steps
 
@@ -14,7 +17,10 @@ WIDTH = 128  # one record, overwritten in place, so the file does not grow with 
 class Marker:
     def __init__(self, path: str) -> None:
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT)
-        self._current: list[object] = []
+        self._under_way: list[list[object]] = []  # a callback takes steps inside another, in its own thread
+        self._running: list[object] = []  # the earliest call that was dispatched and has not ended
+        self._dispatched: queue.SimpleQueue[Any] | None = None
+        self._writing = threading.RLock()
 
     def clear(self) -> None:
         """A new worker waits for a request first: the driver may still be reading its forerunner's step."""
@@ -25,13 +31,32 @@ class Marker:
 
     @contextlib.contextmanager
     def step(self, phase: str, computation: int, call: int = 0) -> Iterator[None]:
-        outer, self._current = self._current, [phase, computation, call, time.time()]
+        self._under_way.append(step := [phase, computation, call, time.time()])
         self._write()
         try:
             yield
         finally:
-            self._current = outer
+            self._under_way.remove(step)
+            self._write()
+
+    def follow(self, computation: int, call: int, wait: Callable[[], object]) -> None:
+        """For a call that the program does not wait for. A thread of ours does, and the program goes on."""
+        if self._dispatched is None:
+            self._dispatched = queue.SimpleQueue()
+            threading.Thread(target=self._wait_for_each, args=[self._dispatched], daemon=True).start()
+        self._dispatched.put((computation, call, wait))
+
+    def _wait_for_each(self, dispatched: queue.SimpleQueue[Any]) -> None:
+        while True:
+            computation, call, wait = dispatched.get()
+            self._running = ["run", computation, call, time.time()]
+            self._write()
+            with contextlib.suppress(Exception):  # the program will meet it; or it has donated the result
+                wait()
+            self._running, wait = [], None
             self._write()
 
     def _write(self) -> None:
-        os.pwrite(self._file, json.dumps(self._current).ljust(WIDTH).encode(), 0)
+        with self._writing:
+            step = self._running or next(reversed(self._under_way[:]), [])
+            os.pwrite(self._file, json.dumps(step).ljust(WIDTH).encode(), 0)

@@ -45,6 +45,8 @@ def _not_the_users(result: Result) -> str:
         return f"the repro passes {control[0]}"
     if result.newest and result.newest.verdict == "passes":
         return "the repro passes on the newest release"
+    if "than NumPy" in result.sentence:  # which it may do by design
+        return ""
     # A kernel can crash or go wrong by its author's mistake, and a custom rule can be wrong.
     if result.route != "graph" or any(re.match("pallas_call|custom_|ffi", p) for p in result.primitives):
         return ""

@@ -1,6 +1,5 @@
 """One step takes longer than --hang-after."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -28,7 +27,6 @@ HASTE, SHORTEST_SECONDS = 0.1, 1.0
 @dataclass
 class TakesLonger(SameFailure):
     limit: float = 0.0
-    execution_seconds: float = math.inf  # a shorter limit for the search, on running alone
     _startup_seconds: float = 0.0
 
     def check(
@@ -56,7 +54,7 @@ def _in_haste(failure: Failure, recording: Recording, options: Options) -> SameF
     return TakesLonger(failure, limit=limit, execution_seconds=max(limit * HASTE, SHORTEST_SECONDS))
 
 
-def _while_running(evidence: Evidence) -> Sighting | None:
+def while_running(evidence: Evidence) -> Sighting | None:
     sighting = of_kind("hang")(evidence)
     return sighting if sighting and sighting[0].phase == "run" else None
 
@@ -91,4 +89,4 @@ HANG = Symptom(
     is_timed=True,
     may_be_the_compilers=True,
 )
-HANG_IN_HASTE = replace(HANG, recognise=_while_running, bench=HastyBench, source=None, criterion=_in_haste)
+HANG_IN_HASTE = replace(HANG, recognise=while_running, bench=HastyBench, source=None, criterion=_in_haste)

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from jaxshrink.errors import Declined
 from jaxshrink.execute.failure import Failure
+from jaxshrink.execute.session import Run
 from jaxshrink.jaxpr import graph
 from jaxshrink.jaxpr.emit import LastLine
 from jaxshrink.jaxpr.graph.sizes import at_element
 from jaxshrink.jaxpr.graph.surgery import edited
 from jaxshrink.jaxpr.program import ZEROS, Program
+from jaxshrink.judge import Stay
 from jaxshrink.probe.protocol import ProgramFailed, TransformationSaved
 from jaxshrink.recording import Evidence, Nan
 from jaxshrink.report import Fields
@@ -58,6 +60,7 @@ def is_in_a_composite(made: Nan) -> bool:
 
 class NanBench(Bench):
     last_line = LastLine.NO_NAN
+    _numpy_differs = False
 
     @property
     def nan(self) -> Nan:
@@ -97,8 +100,15 @@ class NanBench(Bench):
             if event.why == "nan in a call":
                 call = self._with_origin(self.read(again, event.computations[0]))
                 if start := self.first_failing([call]):
+                    self._numpy_differs = self._is_finite_in_numpy(start)
+                    if self._numpy_differs:
+                        self.hold_to(Stay("numbers from NumPy", self._is_finite_in_numpy, is_costly=True))
                     return Start(call, start)
         return None
+
+    def _is_finite_in_numpy(self, call: Program) -> bool:
+        found = self.ask("unlike_numpy", call, LastLine.HAND_OVER_WITH_NUMPY)
+        return bool(found and found["is_finite"])
 
     def _with_origin(self, program: Program) -> Program:
         return edited(program, lambda equation: [replace(equation, origin=self.nan.origin)])
@@ -106,7 +116,7 @@ class NanBench(Bench):
     def stages(self, start: Program) -> Stages:
         """The operands stay as they are where they may, since others could make a NaN for another reason."""
         passes = [*graph.SIZES, *graph.TYPES, graph.context.drop_settings, graph.values.round_values]
-        if self.session.options.private:
+        if self.session.options.private or self._numpy_differs:
             passes += graph.VALUES
         return [[Pass("keep_the_element", self._keep_the_element)], passes]
 
@@ -116,6 +126,9 @@ class NanBench(Bench):
 
     def tell(self, guilty: Program) -> Fields:
         self.tell_the_story()
+        if self._numpy_differs:
+            theirs = guilty.equations[0].params["path"].removeprefix("jax.").replace(":", ".")
+            self.found(f"`{theirs}` gives no NaN for the same arguments.", Run(f"`{theirs}`", "passes"))
         subject = self.evidence.subject
         return {"nan_chain": [[place_of(subject, *step) for step in steps] for steps in self.nan.histories]}
 

@@ -23,6 +23,7 @@ LIBRARYS_RULE = Suspect(USERS_RULE.name, RULES, "all rules")
 STOP_GRADIENT = Suspect("`stop_gradient`", "With the gradient let through", "stop_gradient")
 A_NAN = Suspect("A NaN that the program computes", "With 0 in the place of each NaN", "NaNs")
 WRONG_MAP = Suspect("A `vmap` that differs from a loop", "With a loop for each `vmap`", "vmap", False)
+RUNNING_AHEAD = Suspect("That the program runs ahead of its computations", "With a wait after each call")
 WRONG_RESULT = Suspect(
     "A compiled result that differs from its operations one at a time",
     "With the results of its operations one at a time",

@@ -10,7 +10,7 @@ from jaxshrink.jaxpr.graph.control import Part, unwrapped
 from jaxshrink.jaxpr.graph.dtypes import widened
 from jaxshrink.jaxpr.graph.starts import only
 from jaxshrink.jaxpr.graph.surgery import rebuilt
-from jaxshrink.jaxpr.program import Equation, Program, Var
+from jaxshrink.jaxpr.program import Equation, Program, Style, Var
 from jaxshrink.jaxpr.program.model import CUSTOM_RULES, DERIVATIVES
 from jaxshrink.jaxpr.program.transformations import is_checked
 from jaxshrink.judge import SameFailure
@@ -63,6 +63,10 @@ class DerivativeBench(CheckedBench):
         if stops and self.evidence.failure and not self.session.options.compare:
             suspects.is_the_cause(self.evidence, suspects.STOP_GRADIENT)  # it gets a finding, and no repro
         raise Declined("none of its derivatives was shown to be wrong and to cause the failure")
+
+    def readable(self, program: Program) -> Program | None:
+        """`check_grads` takes its tolerances from the dtypes."""
+        return None if Style.NO_DTYPES in program.style else super().readable(program)
 
     def _first_start(self, forms: Iterable[Program]) -> Program | None:
         for form in forms:

@@ -112,7 +112,7 @@ class Machine:
         """Hear what the checks will look for. Raises if that failure is only a limit of this machine's."""
 
     def as_it_runs(self, source: Source) -> Source:
-        return source
+        return replace(source, text=self.host.keeping_own_flags(source.text))
 
     def unchecked(self) -> list[str]:
         """Why this machine has let computations through without checking them."""
@@ -157,9 +157,8 @@ class Machine:
             if worker.startup not in (None, file.startup):
                 worker.retire()
             worker.startup = file.startup
-            outcome = worker.ask(
-                replace(request, path=str(path)), seconds, hang_after, source.execution_seconds, source.memory
-            )
+            placed = replace(request, path=str(path), seeks_a_hang=bool(hang_after))
+            outcome = worker.ask(placed, seconds, hang_after, source.execution_seconds, source.memory)
             if self.isolation > Isolation.WARM or self._refused(outcome):
                 worker.retire()
         if self._refused(outcome):

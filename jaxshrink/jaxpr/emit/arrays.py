@@ -53,7 +53,8 @@ class Arrays:
 
     def _dtype(self, type: Type, module: str) -> list[Expr]:
         """The dtype argument, if one is needed."""
-        python = self._python.get(type.dtype) if module == "jnp" else None
+        is_converted = module == "jnp" or Style.NO_DTYPES in self._style
+        python = self._python.get(type.dtype) if is_converted else None
         return [] if python == "float" else [Expr(python) if python else dtype(type.dtype)]
 
     def _scalar(self, type: Type, value: Value) -> Expr:

@@ -3,23 +3,26 @@
 from dataclasses import replace
 from typing import Any
 
-from jaxshrink.jaxpr.emit.expr import Expr, call, dtype, function_of, import_of, pack
+from jaxshrink.jaxpr.emit.expr import Expr, call, dtype, expr, function_of, import_of, pack
 from jaxshrink.jaxpr.emit.rules import Site, only_if, prints, shape_and_dtype
 from jaxshrink.jaxpr.program import Built
 
+COMPUTING = Expr("print(xs[0] + 1)")  # with JAX, since a callback is given its arrays
+
 
 @prints("debug_callback")
-def _(at: Site, *operands: Expr, **ordering: bool) -> Expr:
-    return call("jax.debug.callback", Expr("print"), *operands, **ordering)
+def _(at: Site, *operands: Expr, computes: bool = False, **ordering: bool) -> Expr:
+    function = function_of(["*xs"], COMPUTING) if computes else Expr("print")
+    return call("jax.debug.callback", function, *operands, **ordering)
 
 
 @prints("debug_print")
-def _(at: Site, *operands: Expr, **ordering: bool) -> Expr:
+def _(at: Site, *operands: Expr, computes: bool = False, **ordering: bool) -> Expr:
     return call("jax.debug.print", Expr(f'"{" ".join("{}" for _ in operands)}"'), *operands, **ordering)
 
 
 @prints("pure_callback", "io_callback")
-def _(at: Site, *operands: Expr, **ordering: bool) -> Expr:
+def _(at: Site, *operands: Expr, computes: bool = False, **ordering: bool) -> Expr:
     types = [var.type for var in at.equation.results]
     zeros = [call("np.zeros", type.shape, dtype(type.dtype)) for type in types]
     function = "io_callback" if at.equation.primitive == "io_callback" else "jax.pure_callback"
@@ -27,7 +30,12 @@ def _(at: Site, *operands: Expr, **ordering: bool) -> Expr:
     is_mapped = at.equation.primitive == "pure_callback" and at.printer.program.walk("vmap")
     if is_mapped and at.release.has("jax.pure_callback", "vmap_method"):  # an older one loops unasked
         options["vmap_method"] = "sequential"
-    return call(function, function_of(["*_"], pack(zeros)), _result_types(at), *operands, **options)
+    stand_in = (
+        function_of(["*xs"], expr([COMPUTING, pack(zeros)])[1])
+        if computes
+        else function_of(["*_"], pack(zeros))
+    )
+    return call(function, stand_in, _result_types(at), *operands, **options)
 
 
 @prints("ffi_call")

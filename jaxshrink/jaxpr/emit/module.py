@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
+from jaxshrink.jaxpr.emit.counterparts import against_numpy
 from jaxshrink.jaxpr.emit.expr import (
     Expr,
     Unprintable,
@@ -22,16 +23,20 @@ from jaxshrink.jaxpr.emit.release import JaxApi
 from jaxshrink.jaxpr.program import DEVICE_COUNT_FLAG, Block, Equation, Program, Style, Type, Var
 
 LETTERS = "xyzwuv"
+REPEATS = 100  # JAX lets 32 calls be under way
 
 
 class LastLine(enum.Enum):
     CALL = enum.auto()
     WAIT = enum.auto()  # wait for the result, since a failure while running shows only when it is needed
+    REPEAT = enum.auto()  # the same, after dispatching many calls
     AGREE = enum.auto()  # assert what `program.assertion` says
+    AGREE_WITH_NUMPY = enum.auto()  # for one call of a public function
     NO_NAN = enum.auto()
     MEASURE = enum.auto()  # assert what `program.budget` says
     HAND_OVER = enum.auto()  # pass the function and its arguments to a worker's job
     NOTE = enum.auto()  # the same, and pass it each variable too
+    HAND_OVER_WITH_NUMPY = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,14 @@ class PrintedFile:
 def emit(program: Program, release: JaxApi, ending: LastLine) -> PrintedFile:
     printer = Printer(program, release, notes=ending == LastLine.NOTE)
     hands_over = ending in (LastLine.HAND_OVER, LastLine.NOTE)
-    eager = Style.EAGER in program.style and not hands_over and ending != LastLine.AGREE
-    lines = _eagerly(printer, ending) if eager else _called(printer, ending)
+    eager = (
+        Style.EAGER in program.style and not hands_over and ending not in (LastLine.AGREE, LastLine.REPEAT)
+    )
+    if ending in (LastLine.AGREE_WITH_NUMPY, LastLine.HAND_OVER_WITH_NUMPY):
+        values = [_value(printer, var) for var in program.main.inputs]
+        lines = against_numpy(printer, values, is_handed_over=ending == LastLine.HAND_OVER_WITH_NUMPY)
+    else:
+        lines = _eagerly(printer, ending) if eager else _called(printer, ending)
     if ambient := printer.meshes.ambient:
         lines = [f"with {printer.text(ambient)}:", *(line and f"    {line}" for line in lines)]
     setup = [printer.text(call("jax.config.update", *option)) for option in program.context.config]
@@ -141,7 +152,7 @@ def _called(printer: Printer, ending: LastLine) -> list[str]:
     options, function = _jit_options(printer), Expr("f")
 
     short = Style.FOLD in program.style and not body and len(result.text) <= LONGEST_FOLDED
-    if short and ending not in (LastLine.AGREE, LastLine.MEASURE):
+    if short and ending not in (LastLine.AGREE, LastLine.MEASURE, LastLine.REPEAT):
         function = without_idle_lambda(function_of(names, result))
     else:
         printer.definitions.append(printer.definition("f", names, body, result))
@@ -209,7 +220,9 @@ def _last_line(printer: Printer, result: Expr, ending: LastLine) -> str:
         has_nan = call("np.isnan", result)
         whole = has_nan.dot("any")() if printer.program.main.outputs[0].type.size > 1 else has_nan
         return f"assert not {printer.text(whole)}"
-    return printer.text(call("jax.block_until_ready", result) if ending == LastLine.WAIT else result)
+    if ending == LastLine.REPEAT:
+        result = Expr(f"[{printer.text(result)} for _ in range({REPEATS})]")
+    return printer.text(result if ending == LastLine.CALL else call("jax.block_until_ready", result))
 
 
 def _agreement(printer: Printer, compiled: Expr, reference: Expr) -> list[str]:

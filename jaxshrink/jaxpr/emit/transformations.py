@@ -15,7 +15,6 @@ from jaxshrink.jaxpr.emit.expr import (
     dtype,
     expr,
     function_of,
-    imported,
     name,
     pack,
 )
@@ -23,8 +22,15 @@ from jaxshrink.jaxpr.emit.rules import Site, Unpacked, prints
 from jaxshrink.jaxpr.program import Atom, Style
 
 # The modules whose functions a repro may call by a recorded name, and how it spells them.
-PUBLIC_MODULES = {"jax.nn": "jax.nn", "jax.numpy": "jnp", "jax.numpy.linalg": "jnp.linalg"}
+PUBLIC_MODULES = {
+    "jax.nn": "jax.nn",
+    "jax.numpy": "jnp",
+    "jax.numpy.linalg": "jnp.linalg",
+    "jax.numpy.fft": "jnp.fft",
+}
 PUBLIC_MODULES |= {f"jax.scipy.{part}": f"jax.scipy.{part}" for part in ("special", "linalg", "signal")}
+WITH_FILES = re.compile("save|load|file|txt|regex|memmap|^_")  # which a recording must not reach
+MODULE = "xp"  # stands for JAX's module, or for NumPy's
 
 
 def _inexact(atoms: Sequence[Atom]) -> list[Atom]:
@@ -64,12 +70,12 @@ def _argnums(operands: Sequence[Expr]) -> list[Any]:
     return [tuple(range(len(operands)))] if len(operands) > 1 else []
 
 
-def _named(at: Site, function: Expr) -> Expr:
-    """For a function that is needed twice."""
-    if function.text.isidentifier():
-        return function
-    at.printer.lines.append(f"model = {at.printer.text(function)}")
-    return Expr("model")
+def _named(at: Site, value: Expr, variable: str = "model") -> Expr:
+    """For what is needed twice."""
+    if value.text.isidentifier():
+        return value
+    at.printer.lines.append(f"{variable} = {at.printer.text(value)}")
+    return Expr(variable)
 
 
 @prints("grad")
@@ -142,7 +148,10 @@ def _(at: Site, *operands: Expr, in_axes: Any, out_axes: Any, size: int, **param
     check, options = params.get("check"), dict[str, Any]()
     if check == "probe":
         return Expr("probe")(_plain(at), *operands)
-    function = _named(at, _plain(at)) if check == "loop" else _plain(at)
+    is_compared = check in ("loop", "exact loop")
+    function = _named(at, _plain(at)) if is_compared else _plain(at)
+    if is_compared:
+        operands = tuple(_named(at, x, f"xs{i + 1}" if i else "xs") for i, x in enumerate(operands))
     if set(out_axes) - {0}:
         options["out_axes"] = pack(out_axes)
     if any("axis_name" in e.params or "axes" in e.params for e in at.equation.blocks[0].walk()):
@@ -152,13 +161,16 @@ def _(at: Site, *operands: Expr, in_axes: Any, out_axes: Any, size: int, **param
     mapped = call("jax.vmap", function, *([pack(in_axes)] if set(in_axes) - {0} else []), **options)(
         *operands
     )
-    if check != "loop":
+    if not is_compared:
         return mapped
-    member = function(*(x[[*[Expr(":")] * axis, Expr("i")]] for x, axis in zip(operands, in_axes)))
+    index = Expr("i" if size > 1 else "0")
+    member = function(*(x[[*[Expr(":")] * axis, index]] for x, axis in zip(operands, in_axes)))
     if len(out_axes) > 1:
         mapped, member = mapped[params["which"]], member[params["which"]]
-    looped = Expr(f"[{member.text} for i in range({int(size)})]", imports=member.imports)
-    return call("np.testing.assert_allclose", mapped, looped, rtol=0.01, atol=0.01)
+    loop = f" for i in range({int(size)})" if size > 1 else ""
+    tolerances = {"rtol": 0.01, "atol": 0.01} if check == "loop" else {}
+    looped = Expr(f"[{member.text}{loop}]", imports=member.imports)
+    return call("np.testing.assert_allclose", mapped, looped, **tolerances)
 
 
 @prints("remat")
@@ -221,16 +233,15 @@ def _(at: Site, *operands: Expr) -> Expr:
 
 
 @prints("public_call")
-def _(at: Site, *operands: Expr, path: str, arguments: Any) -> Expr:
-    module, _, function = path.partition(":")
+def _(at: Site, *operands: Expr, path: str, arguments: Any, in_any_module: bool = False) -> Expr:
+    home, _, function = path.partition(":")
     arrays = iter(operands)
     values = [(keyword, given[0] if given else next(arrays)) for keyword, *given in arguments]
     positional, keywords = [v for k, v in values if not k], {k: v for k, v in values if k}
     if path == "jax.numpy:at.get":
         array, *index = positional
         return call("jnp.asarray", array).dot("at")[index].dot("get")(**keywords)
-    has_text = any(isinstance(value, str) for _, *given in arguments for value in given)
-    if module not in PUBLIC_MODULES or not function.isidentifier() or (has_text and module == "jax.numpy"):
-        raise Unprintable(f"a call of {path!r}")  # a recording must not reach `jnp.save`
-    callee = imported(path) if "scipy" in module else name(f"{PUBLIC_MODULES[module]}.{function}")
+    if home not in PUBLIC_MODULES or not function.isidentifier() or WITH_FILES.search(function):
+        raise Unprintable(f"a call of {path!r}")
+    callee = Expr(MODULE).dot(function) if in_any_module else name(f"{PUBLIC_MODULES[home]}.{function}")
     return callee(*positional, **keywords)

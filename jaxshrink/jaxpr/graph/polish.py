@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from jaxshrink.jaxpr.graph.surgery import changed, rebuilt
-from jaxshrink.jaxpr.program import Const, Equation, Program, Style, Var
+from jaxshrink.jaxpr.program import Atom, Const, Equation, Program, Style, Var
 from jaxshrink.search import in_chunks, one_at_a_time
 
 # These seldom change the computation, so they are tried together first.
@@ -76,6 +76,22 @@ def index_by_constants(program: Program) -> Iterator[Var]:
     """`x.at[0].set(y)` takes both a constant index and the style that prints it so."""
     indices = [e.operands[1] for e in program.equations if e.primitive.startswith("scatter")]
     return (var for var in program.main.inputs if var in indices)
+
+
+def _repeated(program: Program, edit: tuple[Equation, int, Atom]) -> Program:
+    old, position, atom = edit
+    new = replace(old, operands=(*old.operands[:position], atom, *old.operands[position + 1 :]))
+    return replace(rebuilt(program, lambda e: [new if e.id == old.id else e], sweep=True), stale=True)
+
+
+@one_at_a_time(_repeated)
+def repeat_arguments(program: Program) -> Iterator[tuple[Equation, int, Atom]]:
+    """`f(a, a)` for `f(a, np.zeros(2))`, whatever the shapes."""
+    for call in program.walk("public_call"):
+        for position, constant in enumerate(call.operands):
+            others = [a for a in call.operands if isinstance(a, Var) and a.type.dtype == constant.type.dtype]
+            if isinstance(constant, Const) and others:
+                yield call, position, others[0]
 
 
 def _checked(program: Program, equation: Equation) -> Program:

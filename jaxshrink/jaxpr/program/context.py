@@ -47,6 +47,7 @@ class Style(enum.Flag):
     OPERATORS = enum.auto()  # x + y, x.T, x[1:]
     INDEXING = enum.auto()  # x.at[0].set(0), which traces to more than its equation
     ALL_RESULTS = enum.auto()  # return all results of the last equation
+    NO_DTYPES = enum.auto()  # np.zeros(2) for np.zeros(2, np.float32), which JAX converts
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def as_main(path: str) -> Iterator[dict[str, Any]]:
     os.chdir(os.path.dirname(path))
     sys.modules["__main__"], sys.argv = main, [path]
     sys.path.insert(0, os.getcwd())
-    builtins.__import__, jax.config.update = import_module, update  # type: ignore[assignment, method-assign]
+    builtins.__import__, jax.config.update = import_module, update  # type: ignore[assignment]
     try:
         yield main.__dict__
     finally:

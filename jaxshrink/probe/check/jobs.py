@@ -21,7 +21,7 @@ from ..capture.encode import Encoder
 from ..compat import tracing
 from ..transform.capture import KeepingCapture
 from ..transform.keeping import keeping_all
-from ..values import derivatives
+from ..values import counterparts, derivatives
 from ..values.compare import disagreement
 from ..values.evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
 from ..values.loops import LoopFollower, LoopIsStuck
@@ -228,6 +228,14 @@ class WrongMap(Job):
         return derivatives.wrong_map(function, arguments, self.options["in_axes"])
 
 
+class UnlikeNumpy(Job):
+    """The function takes a module first. So do the arguments: JAX's, and its counterpart."""
+
+    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
+        ours, theirs, *given = arguments
+        return counterparts.unlike_numpy([function(ours, *given)], functools.partial(function, theirs), given)
+
+
 class Memory(Job):
     """What the compiler plans to allocate. Nothing is run."""
 
@@ -260,4 +268,4 @@ JOBS: dict[str, type[Job]] = {
 JOBS.update(
     stuck=StuckLoop, nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap
 )
-JOBS.update(vet=Vet, backend=Backend)
+JOBS.update(unlike_numpy=UnlikeNumpy, vet=Vet, backend=Backend)

@@ -40,8 +40,9 @@ class Checker(hooks.Listener):
     def close(self) -> None:
         self._marker.close()
 
-    def begin(self, last_phase: str | None) -> None:
+    def begin(self, last_phase: str | None, seeks_a_hang: bool) -> None:
         self._marker.clear()
+        self.follow = self._marker.follow if seeks_a_hang else None
         self._last_phase, self._failed = last_phase, None
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
@@ -104,7 +105,7 @@ def answer(checker: Checker, request: Request) -> Answered:
         nonlocal value
         value = job(function, arguments)
 
-    checker.begin(request.last_phase)
+    checker.begin(request.last_phase, request.seeks_a_hang)
     with as_main(request.path) as names:
         if request.job in jobs.JOBS:
             job = jobs.JOBS[request.job](**request.options)

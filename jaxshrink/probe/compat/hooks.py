@@ -66,6 +66,7 @@ class Listener:
     hears_calls = True  # and so waits for them
     # It gets `fast_call` for each call that it does not hear. Nothing is donated, so that can be repeated.
     sees_fast_calls = False
+    follow: Callable[..., None] | None = None  # waits for later calls in the program's place
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
         return proceed()
@@ -75,6 +76,13 @@ class Listener:
 
     def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
         return proceed()
+
+    def wait(self, computation: Computation, results: Any) -> None:
+        """Without the wait, a later computation would get the blame. With it, a deadlock may vanish."""
+        if self.follow and computation.calls > 1:
+            self.follow(computation.number, computation.calls, lambda: jax.block_until_ready(results))
+        else:
+            jax.block_until_ready(results)
 
     def hears_later_calls(self, computation: Computation) -> bool:
         """Otherwise JAX's fast path hides all calls but the first."""
@@ -160,13 +168,14 @@ def _patch_the_steps() -> None:
         kept = [argument for i, argument in enumerate(arguments) if i in executor.kept_var_idx]
         kept += getattr(getattr(executor, "mut", None), "in_mut", ())
         kept = [getattr(getattr(argument, "_refs", None), "_buf", argument) for argument in kept]
+        listener = _listeners[0]
+
+        def run() -> Any:
+            listener.wait(computation, results := proceed())
+            return results
+
         with unheard():
-            # Dispatch is asynchronous: without the wait, a later computation would get the blame.
-            return _listeners[0].run(
-                computation,
-                kept[computation.options.get("num_const_args", 0) :],
-                lambda: jax.block_until_ready(proceed()),
-            )
+            return listener.run(computation, kept[computation.options.get("num_const_args", 0) :], run)
 
     @_patch(pjit, "_get_fastpath_data")
     def _(proceed: Callable[[], Any], executable: Any, *_: Any, **__: Any) -> Any:

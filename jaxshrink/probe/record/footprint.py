@@ -9,10 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ..frames import owner, portable
-from ..protocol import FileUsed, InputEnded, ModuleRun, Observe
+from ..protocol import MOST_FILES, FileUsed, InputEnded, ModuleRun, Observe
 from .journal import Journal
 
-MOST_FILES = 10_000
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 
 

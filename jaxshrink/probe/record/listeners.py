@@ -6,7 +6,7 @@ from ..capture.computation import StartupSettings
 from ..compat import hooks
 from ..protocol import JoinedOtherHosts, Observe
 from ..transform import calls
-from . import nan_calls, transformations
+from . import public_calls, transformations
 from .auditor import Auditor
 from .journal import Journal
 from .members import MemberWatcher
@@ -36,7 +36,9 @@ def watch_jax(journal: Journal, settings: StartupSettings, how: Observe) -> Watc
     if how.mend in MENDS:
         MENDS[how.mend]()
     if how.nan_call:
-        nan_calls.watch(watcher, *how.nan_call)
+        public_calls.watch_for_a_nan(watcher, *how.nan_call)
+    if how.by_numpy is not None:
+        public_calls.mend_by_numpy(watcher, how.by_numpy)
     if how.every_call or how.nan:
         hooks.hear_every_call()
     if hooks.has_joined_other_hosts():

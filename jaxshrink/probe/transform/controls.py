@@ -44,7 +44,7 @@ def _first_member(kept: Kept, operands: Sequence[Any]) -> list[Any]:
 @contextlib.contextmanager
 def _without_varying_axes() -> Iterator[None]:
     real = jax.shard_map
-    jax.shard_map = lambda *args, **options: real(*args, **{**options, "check_vma": False})  # type: ignore[assignment]
+    jax.shard_map = lambda *args, **options: real(*args, **{**options, "check_vma": False})
     try:
         yield
     finally:
@@ -58,6 +58,7 @@ CONTROLS: dict[str | None, Callable[[], Any]] = {
     "in forward mode": lambda: calls.changed(_forward, NOT_FORWARD, caches=3, at_once=True),
     "without vmap": lambda: calls.changed(_first_member, {"vmap"}, caches=4),
     "with check_vma=False": _without_varying_axes,
+    "with a wait after each call": contextlib.nullcontext,  # as in any check that seeks no hang
     "without jit": jax.disable_jit,
     "on the CPU": lambda: jax.default_device(jax.devices("cpu")[0]),
 }

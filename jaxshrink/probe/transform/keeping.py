@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -111,7 +111,7 @@ class PublicCall:
     """A call of one of JAX's functions. Its arrays are operands, and its other arguments are fixed."""
 
     def __init__(self, path: str, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        self._path, self._function, self._count, self._keywords = path, function, len(args), list(kwargs)
+        self.path, self._function, self._count, self._keywords = path, function, len(args), list(kwargs)
         self._values = [*args, *kwargs.values()]
         self.operands = list(filter(is_array, self._values))
         # Each is a keyword, and then a value unless it is the next operand.
@@ -121,12 +121,17 @@ class PublicCall:
         self.can_be_kept = not (has_lists or is_opaque(self._arguments))
 
     def as_one(self, operands: Sequence[Any]) -> Any:
-        jaxpr, shapes = jax.make_jaxpr(self._flat, return_shape=True)(*operands)
-        params = {"path": self._path, "arguments": self._arguments}
+        jaxpr, shapes = jax.make_jaxpr(self.of(self._function), return_shape=True)(*operands)
+        params = {"path": self.path, "arguments": self._arguments}
         kept = Kept("public_call", None, list(jaxpr.out_avals), params)
         return jax.tree_util.tree_structure(shapes).unflatten(kept_p.bind(*operands, kept=kept))
 
-    def _flat(self, *arrays: Any) -> Any:
-        rest = iter(arrays)
-        values = [next(rest) if is_array(value) else value for value in self._values]
-        return self._function(*values[: self._count], **dict(zip(self._keywords, values[self._count :])))
+    def of(self, function: Any) -> Callable[..., Any]:
+        """The same call of any function, as a function of the operands."""
+
+        def call(*arrays: Any) -> Any:
+            rest = iter(arrays)
+            values = [next(rest) if is_array(value) else value for value in self._values]
+            return function(*values[: self._count], **dict(zip(self._keywords, values[self._count :])))
+
+        return call

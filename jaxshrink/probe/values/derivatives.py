@@ -17,7 +17,7 @@ GROSS = {64: 1e-3, 32: 0.05}
 TOLERANCE = {64: 1e-5, 32: 2e-3}
 
 
-def _numbers(tree: Any) -> Any:
+def as_numbers(tree: Any) -> Any:
     arrays = [np.asarray(leaf) for leaf in jax.tree_util.tree_leaves(tree)]
     return np.concatenate([a.astype(complex if a.dtype.kind == "c" else float).ravel() for a in arrays])
 
@@ -25,15 +25,15 @@ def _numbers(tree: Any) -> Any:
 def nan_in_gradient(function: Any, arguments: Sequence[Any], infinities: bool) -> dict[str, Any] | None:
     """Which argument's gradient has a NaN, though the value is finite and no argument is NaN."""
     value, gradients = jax.value_and_grad(function, tuple(range(len(arguments))))(*arguments)
-    given = _numbers(arguments)
+    given = as_numbers(arguments)
     if (
-        not np.isfinite(_numbers(value)).all()
+        not np.isfinite(as_numbers(value)).all()
         or np.isnan(given).any()
         or (np.isinf(given).any() and not infinities)
     ):
         return None
     for which, gradient in enumerate(gradients):
-        if len(elements := np.argwhere(np.isnan(_numbers(gradient)).reshape(np.shape(gradient)))):
+        if len(elements := np.argwhere(np.isnan(as_numbers(gradient)).reshape(np.shape(gradient)))):
             return {"check": "nan", "which": which, "element": elements[0].tolist()}
     return None
 
@@ -43,19 +43,19 @@ def wrong_derivative(function: Any, arguments: Sequence[Any]) -> dict[str, Any] 
     primals, random = [jnp.asarray(x) for x in arguments], np.random.RandomState(0)
     value, pull_back = jax.vjp(function, *primals)
     bits = min(jnp.finfo(x.dtype).bits for x in [*primals, *jax.tree_util.tree_leaves(value)])
-    if bits not in GROSS or any(np.iscomplexobj(x) for x in [*primals, _numbers(value)]):
+    if bits not in GROSS or any(np.iscomplexobj(x) for x in [*primals, as_numbers(value)]):
         return None
     direction = [np.asarray(random.randn(*x.shape), x.dtype) for x in primals]
     weights = jax.tree_util.tree_map(lambda y: np.asarray(random.randn(*y.shape), y.dtype), value)
-    terms = _numbers(pull_back(weights)) * _numbers(direction)
+    terms = as_numbers(pull_back(weights)) * as_numbers(direction)
     try:
-        forward = _numbers(jax.jvp(function, primals, direction)[1]) @ _numbers(weights)
+        forward = as_numbers(jax.jvp(function, primals, direction)[1]) @ as_numbers(weights)
     except (TypeError, NotImplementedError):  # a custom_vjp has no forward mode
         forward = None
 
     def at(step: float) -> float:
         moved = [x + np.asarray(step * d, x.dtype) for x, d in zip(primals, direction)]
-        return float(_numbers(function(*moved)) @ _numbers(weights))
+        return float(as_numbers(function(*moved)) @ as_numbers(weights))
 
     reverse, centre, above, below = terms.sum(), at(0), at(STEP), at(-STEP)
     slope, wider = (above - below) / (2 * STEP), (at(3 * STEP) - at(-3 * STEP)) / (6 * STEP)
@@ -80,27 +80,39 @@ def wrong_map(function: Any, arguments: Sequence[Any], in_axes: Sequence[int]) -
     def looped(arrays: Sequence[Any]) -> list[Any]:
         members = zip(*(jnp.moveaxis(jnp.asarray(x), axis, 0) for x, axis in zip(arrays, in_axes)))
         results = [jax.tree_util.tree_leaves(function(*member)) for member in members]
-        return [_numbers(column) for column in zip(*results)]
-
-    def nudged(x: Any, sign: int) -> Any:
-        x = jnp.asarray(x)
-        if not jnp.issubdtype(x.dtype, np.floating):
-            return x
-        change = np.random.RandomState(0).choice([-sign, sign], x.shape) * 8 * float(jnp.finfo(x.dtype).eps)
-        return x * jnp.asarray(1 + change, x.dtype)
+        return [as_numbers(column) for column in zip(*results)]
 
     mapped = jax.tree_util.tree_leaves(jax.vmap(function, tuple(in_axes))(*arguments))
     expected = looped(arguments)
-    for which, (got, want) in enumerate(zip(map(_numbers, mapped), expected)):
-        allowed = 0.05 * max(1, np.abs(want[np.isfinite(want)]).max(initial=0))
-        if (error := _largest_difference(got, want)) > allowed:
+    for which, (got, want) in enumerate(zip(map(as_numbers, mapped), expected)):
+        if is_gross(error := largest_difference(got, want), want):
             moved = [looped([nudged(x, sign) for x in arguments])[which] for sign in (1, -1)]
-            if error > MARGIN * max(_largest_difference(other, want) for other in moved):
-                return {"check": "loop", "which": which}
+            if error > MARGIN * max(largest_difference(other, want) for other in moved):
+                return {"check": "exact loop" if are_whole(got, want) else "loop", "which": which}
     return None
 
 
-def _largest_difference(got: Any, want: Any) -> float:
+def nudged(x: Any, sign: int) -> Any:
+    """A few units in the last place away."""
+    if not jnp.issubdtype(dtype := jnp.result_type(x), np.floating):
+        return x
+    change = np.random.RandomState(0).choice([-sign, sign], np.shape(x)) * 8 * float(jnp.finfo(dtype).eps)
+    return np.asarray(np.asarray(x) * (1 + change), dtype)
+
+
+def is_gross(error: float, want: Any) -> bool:
+    return bool(error > 0.05 * max(1, np.abs(want[np.isfinite(want)]).max(initial=0)))
+
+
+def are_whole(*arrays: Any) -> bool:
+    """Then nothing was rounded, and an assertion needs no tolerance."""
+    return all(
+        np.array_equal(x, x.round(), equal_nan=True) and not (abs(x[np.isfinite(x)]) > 1e4).any()
+        for x in arrays
+    )
+
+
+def largest_difference(got: Any, want: Any) -> float:
     """Infinite if only one has a number somewhere. NaN and infinity count as the same."""
     finite = np.isfinite(want)
     if (np.isfinite(got) != finite).any():

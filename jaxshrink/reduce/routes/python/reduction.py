@@ -1,7 +1,6 @@
 """Join the source passes to a live JAX."""
 
 import json
-import math
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -37,7 +36,7 @@ class Reduction:
         self._judge, self._trials, self._log = diagnosis.judge, diagnosis.trials, session.log
         self._origins = Origins(diagnosis.evidence)
         self._workplace: Workplace | None = None  # the files that a candidate finds in its folder
-        self._execution_seconds = math.inf
+        self._execution_seconds = self._trials.criterion.execution_seconds
         self._most_origins: int | None = None
         is_slow = diagnosis.evidence.first.ending.seconds > QUICK_SECONDS
         self._stays_whole = is_slow and diagnosis.needs_no_small_repro

@@ -1,0 +1,83 @@
+"""A function of `jax.numpy` or `jax.scipy` gives other values than NumPy's or SciPy's of its name."""
+
+import re
+from dataclasses import replace
+
+from jaxshrink.errors import Declined
+from jaxshrink.jaxpr import graph
+from jaxshrink.jaxpr.emit import LastLine
+from jaxshrink.jaxpr.program import Assertion, Program, Style
+from jaxshrink.judge import SameFailure
+from jaxshrink.probe.protocol import ProgramFailed, TransformationSaved
+from jaxshrink.recording import Evidence, Recording
+from jaxshrink.symptoms import suspects
+from jaxshrink.symptoms.bench import Bench, Stages, Start
+from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers
+from jaxshrink.symptoms.wrong_result import DISAGREES
+
+A_COMPARISON = r"(?i)not equal to tolerance|arrays are not|allclose|isclose|array_equal"
+TOLERANCE, MOST_FUNCTIONS = 0.01, 3
+
+
+def recognise(evidence: Evidence) -> Sighting | None:
+    end = evidence.recording.last(ProgramFailed)
+    if not (end and end.place and evidence.can_run_again and doubts_its_numbers(evidence)):
+        return None
+    if not re.search(A_COMPARISON, f"{end.message} {evidence.subject.line(*end.place[0][:2])}"):
+        return None
+    mended = evidence.again("to compare JAX's functions with NumPy's", by_numpy=[])
+    return (DISAGREES, mended) if _calls(mended) else None
+
+
+def _calls(recording: Recording) -> list[int]:
+    return [e.computations[0] for e in recording.events(TransformationSaved) if e.why == "unlike NumPy"]
+
+
+class NumpyBench(Bench):
+    last_line = LastLine.AGREE_WITH_NUMPY
+
+    def start(self) -> Start:
+        calls = _calls(self.recording)
+        for number in calls[:MOST_FUNCTIONS]:
+            guilty = self.read(self.recording, number)
+            start = self.accepted(replace(guilty, style=Style.EAGER))
+            if start and self._is_the_cause(guilty.equations[0].params["path"], is_alone=len(calls) == 1):
+                return Start(guilty, start)
+        raise Declined("none of its calls was shown to differ from NumPy's and to cause the failure")
+
+    def _is_the_cause(self, path: str, is_alone: bool) -> bool:
+        ours = path.replace(":", ".")
+        theirs = ours.removeprefix("jax.")
+        suspect = suspects.Suspect(
+            f"That `{ours}` differs from `{theirs}`", f"With `{theirs}` in the place of `{ours}`"
+        )
+        mended = self.recording if is_alone else self.evidence.again("with a suspect mended", by_numpy=[path])
+        return suspects.is_the_cause(self.evidence, suspect, mended)
+
+    def asserting(self, program: Program) -> Program | None:
+        self.session.log.count_check()
+        if not (found := self.ask("unlike_numpy", program, LastLine.HAND_OVER_WITH_NUMPY)):
+            return None
+        tolerance = 0 if found["is_exact"] else TOLERANCE
+        return replace(program, assertion=Assertion(0, None, tolerance, tolerance))
+
+    def stages(self, start: Program) -> Stages:
+        return [
+            [
+                graph.transformations.drop_keywords,
+                *graph.VALUES,
+                *graph.SIZES,
+                *graph.SAME_DTYPES,
+                *graph.DIGITS,
+            ]
+        ]
+
+
+UNLIKE_NUMPY = Symptom(
+    recognise,
+    "Gives other values than NumPy or SciPy{where}",
+    NumpyBench,
+    criterion=lambda failure, *_: SameFailure(failure, match=failure.message),
+    steady_in=("trace",),
+    passing_is_telling=False,
+)
