@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 import venv
+from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +14,13 @@ import numpy as np
 import pytest
 from harness import IMPORTS, STANDINS
 
+from jaxshrink.errors import JaxshrinkError
 from jaxshrink.execute import processes
 from jaxshrink.execute.environments.packages import with_the_same_device
 from jaxshrink.execute.environments.pins import pins_for
 from jaxshrink.execute.machines import Host, Machine, Source, device_is_held
 from jaxshrink.execute.processes import Free
+from jaxshrink.execute.session import start
 from jaxshrink.probe.values.compare import disagreement
 
 NVIDIA_SMI = """#!/bin/sh
@@ -102,6 +106,45 @@ def test_the_reference_takes_turns_on_a_device_that_one_process_holds(tmp_path):
         for _ in range(2):
             assert "planted" in machine.check(computing("tanh"), 60).failure.message
             assert reference.check(computing("tanh"), 60).passed
+
+
+@pytest.mark.parametrize("waits_until_free", [2, 9])
+def test_a_stand_in_for_a_busy_tpu_is_tried_again_a_few_times(tmp_path, monkeypatch, waits_until_free):
+    (busy := tmp_path / "busy").touch()
+    program, waits = f"import os\nassert not os.path.exists('{busy}'), 'The TPU is already in use'", []
+
+    def sleep(seconds):
+        waits.append(seconds)
+        if len(waits) == waits_until_free:
+            busy.unlink()
+
+    monkeypatch.setattr("jaxshrink.execute.machines.machine.time", SimpleNamespace(sleep=sleep))
+    with machine_with(tmp_path / "scratch") as machine:
+        if waits_until_free == 2:
+            assert machine.run_plainly(Source(program), 60).passed
+        else:
+            with pytest.raises(JaxshrinkError, match="Another program holds the accelerator"):
+                machine.run_plainly(Source(program), 60)
+
+
+@pytest.mark.parametrize("setting", ["", 'os.environ["XLA_FLAGS"] = "--own"'])
+def test_every_run_is_told_where_cuda_is(tmp_path, setting):
+    cuda = "--xla_gpu_cuda_data_dir=/opt/cuda"
+    with machine_with(tmp_path, XLA_FLAGS=f"--of_the_program {cuda}") as machine:
+        source = Source(f"import os\n{setting}\nprint(os.environ['XLA_FLAGS'])")
+        assert machine.run_plainly(source, 60).output.split() == [cuda, *["--own"] * bool(setting)]
+
+
+@pytest.mark.parametrize("controller", ["", "memory"], ids=["v2", "v1"])
+def test_the_memory_is_that_of_the_tightest_cgroup(monkeypatch, controller):
+    root, name = start.CGROUP_LIMITS[controller]
+    files = {
+        "/proc/self/cgroup": f"3:cpu:/other\n0:{controller}:/job/step\n",
+        f"{root}/job/{name}": "5000000\n",
+        f"{root}/job/step/{name}": "max\n",
+    }
+    monkeypatch.setattr(Path, "read_text", lambda path: files.get(str(path), ""))
+    assert start._memory() == 5_000_000
 
 
 def test_a_held_tpu_is_known_by_its_words():

@@ -78,6 +78,12 @@ def test_a_script_with_arguments_and_data_shrinks_and_leaves_the_users_files_alo
     assert MESSAGE in plain.stderr
 
 
+def test_a_program_that_uses_too_many_files_is_told_so(project, monkeypatch):
+    monkeypatch.setattr("jaxshrink.reduce.routes.python.MOST_FILES", 2)
+    project({"a.py": "open('a'), open('b')\nraise KeyError('the bug')", "a": "", "b": ""})
+    assert "uses over 2 files" in " ".join(shrink("a.py").notes)
+
+
 def test_a_package_run_as_a_module_becomes_one_file(project):
     main = """
         import jax.numpy as np

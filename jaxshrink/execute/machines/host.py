@@ -19,6 +19,8 @@ from jaxshrink.text import decoded
 BOOT = Path(__file__).parents[2] / "probe" / "boot.py"
 # These belong to the program, not to the machine: a repro sets the ones that it needs by itself.
 _FLAG = re.compile(r"XLA_FLAGS|LIBTPU_INIT_ARGS|JAX_(?!PLATFORM|TRACEBACK).*")
+# But this one of XLA's says where the machine has CUDA, without which no GPU kernel is compiled.
+_CUDA_FOLDER = re.compile(r"--xla_gpu_cuda_data_dir=\S+")
 _DEVICE_HELD = re.compile(
     r"TPU is already in use|libtpu_lockfile|(?:/dev/(?:accel|vfio)\S*|open\(.*\)).*Device or resource busy"
     r"|CUDA_ERROR_DEVICE_UNAVAILABLE|CUDA-capable device.{0,20}busy|initialize backend.*(?:in use|busy)"
@@ -76,7 +78,18 @@ class Host:
 
     @property
     def without_flags(self) -> dict[str, str]:
-        return {name: value for name, value in self.environment.items() if not _FLAG.fullmatch(name)}
+        kept = {name: value for name, value in self.environment.items() if not _FLAG.fullmatch(name)}
+        cuda = _CUDA_FOLDER.findall(self.environment.get("XLA_FLAGS", ""))
+        return {**kept, "XLA_FLAGS": cuda[-1]} if cuda else kept
+
+    def keeping_own_flags(self, code: str) -> str:
+        """Where `code` replaces XLA_FLAGS, the machine's flag stays. No line moves."""
+        own = self.without_flags.get("XLA_FLAGS")
+        return (
+            re.sub(r"environ\[.XLA_FLAGS.\] = ", lambda set_: f"{set_[0]}{own + ' '!r} + ", code)
+            if own
+            else code
+        )
 
     @property
     def for_candidates(self) -> dict[str, str]:

@@ -20,7 +20,7 @@ class SettingMachine(Machine):
         super().__init__(replace(host, environment={**host.environment, **made}), scratch, jobs, tick)
 
     def as_it_runs(self, source: Source) -> Source:
-        return under(self._setting, source)
+        return under(self._setting, super().as_it_runs(source))
 
 
 def variables(setting: str, xla_flags: str) -> dict[str, str]:
