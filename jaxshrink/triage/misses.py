@@ -7,17 +7,22 @@ from jaxshrink.execute.machines import NEEDS_THE_DEVICE
 from jaxshrink.triage.attempt import Attempt
 from jaxshrink.triage.job import ItemResult
 from jaxshrink.triage.reports import Claims
+from jaxshrink.triage.reports.claims import INCOMPLETE
 from jaxshrink.triage.reports.programs import only_imports
 
-# What JAX says when a program asks for devices that are not there.
+# What JAX says when a program asks for devices that are not there. The group has how many, or their shape.
+TOO_FEW_DEVICES = re.compile(
+    r"(?:Number of devices \d+ must.*?mesh_shape|cannot reshape array of size 1 into shape"
+    r"|requires(?= \d+ (?:logical|local) devices)) (\([\d, ]+\)|\d+)"
+)
 MISSING_HARDWARE = re.compile(
     r"Unknown backend|Unable to initialize backend|Backend '\w+' (?:is not in|failed to init)"
-    r"|Only interpret mode is supported on CPU|Number of devices \d+ must"
-    r"|requires \d+ (?:logical|local) devices|cuDNN is not detected|not found for platform .?cpu"
-    r"|only (?:supported|available|works) on (?:\w+ )?[GT]PU"
-    r"|coordinator_address should be defined"
-    r"|cannot reshape array of size 1 into shape"  # of jax.devices()
+    r"|Only interpret mode is supported on CPU|cuDNN is not detected|not found for platform .?cpu"
+    r"|only (?:supported|available|works) on (?:\w+ )?[GT]PU|coordinator_address should be defined"
+    rf"|Number of devices \d+ must|cannot reshape array of size 1 into shape|{TOO_FEW_DEVICES.pattern}"
 )
+# Code that a CPU refuses in more ways than can be listed.
+_FOR_A_DEVICE = re.compile(r"pallas|mosaic|cudnn|pinned_host|jax\.distributed|devices\(\)\[[1-9]")
 _ACCELERATORS = {"gpu": "a GPU", "tpu": "a TPU", "metal": "Metal"}
 _CHOOSES_CPU = re.compile(r"(?i)jax_platform(?:s|_name)['\"]\]?\s*[,=]\s*['\"]cpu['\"]|force_host_platform")
 
@@ -28,6 +33,13 @@ def lacks_hardware(failure: Failure, claims: Claims) -> bool:
         return True
     reported = any(MISSING_HARDWARE.search(error.message) for error in claims.errors)
     return bool(MISSING_HARDWARE.search(failure.message)) and not (reported and claims.platform == "cpu")
+
+
+def is_for_a_device(attempt: Attempt, claims: Claims) -> bool:
+    code = attempt.program.code
+    return (
+        claims.platform in _ACCELERATORS and bool(_FOR_A_DEVICE.search(code)) and "interpret=True" not in code
+    )
 
 
 def explain_miss(attempt: Attempt, claims: Claims) -> ItemResult:
@@ -50,18 +62,23 @@ def _explain(attempt: Attempt, claims: Claims) -> ItemResult:
         return ItemResult("needs-hardware", f"Its code asks for other devices: {failure.summary}", "hardware")
     if claims.errors and only_imports(attempt.program.code):
         flaw = ""  # the reported error may come from an import
-    if flaw and (failure is None or failure.error in ("NameError", "SyntaxError", "IndentationError")):
-        if "not valid Python" in flaw:
-            return ItemResult("cannot-run", f"Its code is damaged: {flaw}", "repro")
-        return ItemResult("needs-repro", f"Its code is incomplete: {flaw}.", "repro")
-    if failure and failure.error == "FileNotFoundError":
+    if not flaw and failure and (failure.error in INCOMPLETE or "relative import" in failure.message):
+        flaw = f"it ends with {failure.summary}"
+    if flaw:
+        return incomplete(flaw)
+    if failure and is_for_a_device(attempt, claims) and not attempt.needs_another_release:
+        there = _ACCELERATORS[str(claims.platform)]
         return ItemResult(
-            "needs-repro", f"Its code reads a file that we do not have: {failure.summary}", "repro"
+            "needs-hardware", f"Its code is for {there}, and fails {here}: {failure.summary}", "hardware"
         )
     if failure:
         ask = "versions" if attempt.built.notes else "other-error"
         return ItemResult("cannot-run", f"Its code fails {here}, but not as reported: {failure.summary}", ask)
     return _explain_pass(attempt, claims, here)
+
+
+def incomplete(flaw: str) -> ItemResult:
+    return ItemResult("needs-repro", f"Its code is incomplete: {flaw}.", "repro")
 
 
 def _explain_pass(attempt: Attempt, claims: Claims, here: str) -> ItemResult:

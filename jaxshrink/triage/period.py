@@ -18,7 +18,7 @@ def jax_releases(first: Version | None = None, last: Version | None = None) -> l
     release = find_release(f"jax>={first or OLDEST_SUPPORTED}", lowest=True)
     while release and (last is None or release.version <= last):
         found.append(release.version)
-        release = _successor(release.version)
+        release = successor(release.version)
     return found
 
 
@@ -43,8 +43,8 @@ def build_period(
     header = Header(python, (f"jax=={jax}", f"jaxlib<={jax}", *others))
     own = find_release(f"jax=={jax}")
     as_of = None
-    successor = _successor(jax)
-    ends = [day for day in (until, successor.uploaded if successor else None) if day]
+    following = successor(jax)
+    ends = [day for day in (until, following.uploaded if following else None) if day]
     if own and own.uploaded and ends:
         # A reporter may have kept an old JAX beside a later library.
         pinned = [find_release(requirement) for requirement in others if "==" in requirement]
@@ -63,5 +63,5 @@ def build_period(
     raise errors[1 if python else 0]
 
 
-def _successor(version: Version) -> Release | None:
+def successor(version: Version) -> Release | None:
     return find_release(f"jax>{version}", lowest=True)

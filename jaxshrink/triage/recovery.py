@@ -1,6 +1,7 @@
 """From a report's text to a program that fails as reported, or to the reason why there is none."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Iterator
 
@@ -11,14 +12,22 @@ from jaxshrink.execute.failure.record import BACKEND_ERRORS
 from jaxshrink.triage.attempt import SCRIPT, Attempt, script_of
 from jaxshrink.triage.job import ItemResult, Settings
 from jaxshrink.triage.launcher import Launcher
-from jaxshrink.triage.misses import explain_miss, lacks_hardware
+from jaxshrink.triage.misses import TOO_FEW_DEVICES, explain_miss, incomplete, is_for_a_device, lacks_hardware
 from jaxshrink.triage.packages import OPTIONAL, package_of
-from jaxshrink.triage.reported_environment import JaxChoice, environment, jax_choices, pinned_versions
+from jaxshrink.triage.reported_environment import (
+    JaxChoice,
+    environment,
+    jax_choices,
+    neighbours,
+    pinned_versions,
+)
 from jaxshrink.triage.reports import Claims, ReportedCode
+from jaxshrink.triage.reports.programs import only_imports
 from jaxshrink.triage.reports.snippets import REINDENTED
 
 # Each may take the whole time limit.
-MOST_ATTEMPTS = 8
+MOST_ATTEMPTS = 12
+MOST_DEVICES = 64
 # A reported hang is believed after this long, or after half the time limit if that is less.
 HANG_SECONDS = 60
 
@@ -48,7 +57,7 @@ class Recovery:
 
     def best_miss(self) -> tuple[Attempt, ItemResult] | None:
         """The first program that ran decides, by the attempt that got furthest."""
-        own = [miss for miss in self.misses if miss[0].program is self.misses[0][0].program]
+        own = [miss for miss in self.misses if miss[0].program.code.endswith(self.misses[0][0].program.code)]
         return min(own, key=lambda miss: miss[1].status == "cannot-run", default=None)
 
     def why_not(self, main: ReportedCode) -> ItemResult:
@@ -67,16 +76,43 @@ class Recovery:
             reason = (
                 f"Its code imports {', '.join(unknown)}, which only --allow-package lets a report install."
             )
-            self.refusals.append(ItemResult("cannot-run", reason, files={SCRIPT: program.code.encode()}))
+            lacks_more = program.flaw and not only_imports(program.code)
+            refusal = incomplete(program.flaw) if lacks_more else ItemResult("cannot-run", reason)
+            self.refusals.append(dataclasses.replace(refusal, files={SCRIPT: program.code.encode()}))
             return
         versions = self.claims.versions | _pins(program, self.settings)
-        for choice in jax_choices(versions, self.claims.opened):
+        choices = jax_choices(versions, self.claims.opened)
+        for choice in choices:
             try:
-                yield self._run(program, choice, versions, [])
+                yield (attempt := self._on_more_devices(self._run(program, choice, versions, [])))
             except UsageError as error:
                 self.refusals.append(ItemResult("cannot-run", " ".join(str(error).split()), final=False))
-            if program.flaw and self.misses:  # no other release will supply what the code lacks
+                continue
+            fails_otherwise = attempt.failure and self.misses[-1][1].status == "cannot-run"
+            if choice is choices[0] and (attempt.needs_another_release or (choice.why and fails_otherwise)):
+                listed = {choice.version for choice in choices}
+                choices += [other for other in neighbours(choice.version) if other.version not in listed]
+            elif program.flaw and not attempt.needs_another_release:  # no release supplies what it lacks
                 return
+
+    def _on_more_devices(self, attempt: Attempt) -> Attempt:
+        """Most faults of sharding show on a CPU that acts as many devices."""
+        wanted = attempt.failure and TOO_FEW_DEVICES.search(attempt.failure.message)
+        count = math.prod(map(int, re.findall(r"\d+", wanted[1]))) if wanted else 0
+        if not 1 < count <= MOST_DEVICES or self._is_the_bug(attempt):
+            return attempt
+        setting = f'import os\nos.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count={count}"\n'
+        program = dataclasses.replace(attempt.program, code=setting + attempt.program.code)
+        script, python = script_of(program, attempt.built), attempt.built.python
+        ending = self.launcher.python(python, [SCRIPT], script, self.settings.max_time)
+        again = Attempt(
+            program, attempt.built, ending, [*attempt.notes, f"The CPU acted as {count} devices."]
+        )
+        return (
+            again
+            if not ending.limit and (self._is_the_bug(again) or self.claims.platform == "cpu")
+            else attempt
+        )
 
     def _run(
         self, program: ReportedCode, choice: JaxChoice, versions: dict[str, str], added: list[str]
@@ -105,11 +141,15 @@ class Recovery:
             return False
         if any(map(claims.quotes, exceptions_in(attempt.ending.output))):  # perhaps the final error's cause
             return True
-        # With no error to compare, a TypeError may come from a wrong guess at the indentation.
-        guessed = claims.summary is None and REINDENTED in attempt.program.repairs
-        if guessed and failure.kind == "trace-error" and failure.error not in BACKEND_ERRORS:
-            return False
-        return claims.is_reported(failure)
+        # With no error to compare, a TypeError may come from what the code or this machine lacks.
+        program = attempt.program
+        if claims.summary is None and (
+            program.flaw or REINDENTED in program.repairs or is_for_a_device(attempt, claims)
+        ):
+            expected = ("AssertionError", *BACKEND_ERRORS, *claims.named_errors)
+            if failure.error not in expected and not claims.quotes(failure):
+                return False
+        return claims.is_reported(failure, attempt.needs_another_release)
 
 
 def _pins(program: ReportedCode, settings: Settings) -> dict[str, str]:

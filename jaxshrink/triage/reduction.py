@@ -1,5 +1,7 @@
 """From a report's code to its repro. Only the jaxshrink command accepts a smaller program."""
 
+from dataclasses import replace
+
 from packaging.version import Version
 
 from jaxshrink.triage.attempt import SCRIPT, Attempt
@@ -25,6 +27,11 @@ def reduce(attempt: Attempt, launcher: Launcher, settings: Settings) -> ItemResu
         if passing:
             options += ["--reference", str(passing)]
     finding = shrink(launcher, python, attempt.script, options, settings)
+    if (
+        finding.status == "error" and "--max-time ran out" in finding.reason
+    ):  # the diagnosis may have taken it
+        longer = replace(settings, max_time=2 * settings.max_time)
+        finding = shrink(launcher, python, attempt.script, [*options, "--no-explain"], longer)
     if finding.status != "reduced":
         finding.notes.append(f"The report's own code, in {SCRIPT}, did fail as reported.")
     if on_newest and finding.status == "reduced":

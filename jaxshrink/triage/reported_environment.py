@@ -11,7 +11,7 @@ from jaxshrink.errors import UsageError
 from jaxshrink.execute.environments import Header, find_release
 from jaxshrink.triage.job import Settings
 from jaxshrink.triage.packages import LIBRARIES, name_of
-from jaxshrink.triage.period import OLDEST_SUPPORTED, build_period, newest_jax
+from jaxshrink.triage.period import OLDEST_SUPPORTED, build_period, newest_jax, successor
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,17 @@ def _named(reported: str, opened: datetime | None) -> Iterator[JaxChoice]:
         yield JaxChoice(before.version, why, keeps_pins=False)
     if exact:
         yield JaxChoice(exact.version)
+    elif after := successor(Version(reported)):
+        yield JaxChoice(after.version, f"{reported} is no release", keeps_pins=False)
     elif not before:
         yield JaxChoice(newest_jax(), f"{reported} is no release", keeps_pins=False)
+
+
+def neighbours(version: Version) -> list[JaxChoice]:
+    """The reporter may have built JAX's main branch, or not have upgraded yet."""
+    releases = [successor(version), find_release(f"jax>={OLDEST_SUPPORTED},<{version}")]
+    why = f"the code fails in another way with {version}"
+    return [JaxChoice(release.version, why, keeps_pins=False) for release in releases if release]
 
 
 def environment(

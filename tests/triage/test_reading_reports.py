@@ -8,6 +8,7 @@ import pytest
 
 from jaxshrink.errors import UsageError
 from jaxshrink.execute.failure import Failure, raised
+from jaxshrink.triage.attempt import needs_another_release
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.reports import Report, find_programs, read_claims, read_reports
 
@@ -74,10 +75,22 @@ def flat(text):
         f"<details>\n<summary>Code</summary>\n~~~py\n{PROGRAM}~~~\n</details>",
         "1. Run this:\n" + textwrap.indent(f"```\n{PROGRAM}```\n", "   "),
         f"Run this:\n\n{textwrap.indent(PROGRAM, '    ')}\nThanks",
+        f"It fails:```\n{PROGRAM.strip()}```\nThanks",
+        textwrap.indent(f"Someone wrote:\n{PROGRAM}", "> "),
         f"Description\n{flat(PROGRAM)}Output\n{flat(TRACEBACK)}@someone\nLabels\nbug",
         f"Here is what I run: {flat(PROGRAM).strip()}ValueError: no",
     ],
-    ids=["fence", "with-traceback", "details", "in-list", "indented", "page", "stuck"],
+    ids=[
+        "fence",
+        "with-traceback",
+        "details",
+        "in-list",
+        "indented",
+        "stuck-fence",
+        "quoted",
+        "page",
+        "stuck",
+    ],
 )
 def test_finds_the_program_however_it_was_pasted(post):
     programs = find_programs(report(post))
@@ -144,10 +157,39 @@ def test_a_damaged_continuation_does_not_replace_the_program():
     assert program.flaw == ""
 
 
+@pytest.mark.parametrize("end", ["y = x.res", "print(x", "with jax.set_me", "x = x + 1"])
+def test_code_in_a_block_that_is_left_open_may_be_cut_off(end):
+    start = "```python\nimport jax\nx = jax.numpy.ones(1)\n"
+    assert "cut off" in main_program(start + end).flaw
+    assert not main_program(start + TRACEBACK[:90]).flaw
+
+
+def test_an_excerpt_gives_way_to_the_whole_program_beside_it():
+    assert same_code(
+        main_program(f"```\njax.jit(model)(data)\n```\nIn full:\n```\n{PROGRAM}```").code, PROGRAM
+    )
+
+
+def test_only_the_usual_imports_that_are_missing_are_added():
+    program = main_program("```\nsparse.BCOO.fromdense(jnp.ones(2))\n```")
+    assert program.code.splitlines()[:-1] == [
+        "from jax.experimental import sparse",
+        "import jax.numpy as jnp",
+    ]
+
+
+def test_a_message_that_is_cut_inside_a_bracket_counts():
+    mesh = "AbstractMesh('data': 1, axis_types=(Auto,), device_kind=cpu, num_cores=None)"
+    message = f"context mesh {mesh} should match {mesh} for shape f32[2], which is an error at this source"
+    claims = read_claims(report(f"ValueError: {message.partition(' for')[0][:-9]}"), KNOWN)
+    assert claims.is_reported(raised(None, "ValueError", message))
+    assert not claims.is_reported(raised(None, "ValueError", f"cannot reshape over {mesh} or {mesh}"))
+
+
 def test_another_missing_module_is_not_the_reported_one():
     claims = read_claims(report("ModuleNotFoundError: No module named 'jax.gone"), KNOWN)
     seen = [raised(None, "ModuleNotFoundError", f"No module named '{name}'") for name in ("jax.gone", "absl")]
-    assert list(map(claims.is_reported, seen)) == [True, False]
+    assert [claims.is_reported(failure, True) for failure in seen] == [True, False]
 
 
 def test_a_test_function_is_called():
@@ -171,6 +213,7 @@ def test_a_transcript_is_read_without_its_output_and_its_questions():
         ("import jax\ndef f(x): return x\nx = jax.numpy.ones(1)", "computes nothing"),
         ("jax.config.update('jax_enable_x64', True)\nprint(jax.devices())", "computes nothing"),
         ("import jax\nx = 1\ny = jax.jit(x))\nprint(y)", "not valid Python: y = jax.jit(x))"),
+        ("import jax\nx = ...\njax.jit(abs)(x)", "`...` in the place of a value"),
     ],
 )
 def test_says_what_is_wrong_with_the_code(code, flaw):
@@ -264,7 +307,11 @@ def test_other_json_is_refused_with_its_cause(tmp_path, content, cause):
     ("text", "error", "message", "counts"),
     [
         ("The last line fails.", "ValueError", "shapes do not fit", True),
-        ("The last line fails.", "TypeError", "f() got an unexpected keyword argument 'auto'", False),
+        ("The last line fails.", "TypeError", "f() got an unexpected keyword argument 'a'", False),
+        ("The last line fails.", "TypeError", "bind() got an unexpected keyword argument 'inner'", True),
+        ("It ends in TypeError", "TypeError", "f() got an unexpected keyword argument 'a'", False),
+        ("It ends in TypeError", "TypeError", "shapes do not fit", True),
+        ("It ends in TypeError\nTypeError: no such dtype", "TypeError", "shapes do not fit", False),
         (
             "It says: f() got an unexpected keyword argument 'a'",
             "TypeError",
@@ -278,7 +325,9 @@ def test_other_json_is_refused_with_its_cause(tmp_path, content, cause):
     ],
 )
 def test_without_a_quoted_error_only_a_plausible_one_counts(text, error, message, counts):
-    assert read_claims(report(text), KNOWN).is_reported(raised(None, error, message)) == counts
+    failure = raised(None, error, message)
+    outdated = needs_another_release(failure, main_program("```\njax.f(a=1)\n```"))
+    assert read_claims(report(text), KNOWN).is_reported(failure, outdated) == counts
 
 
 def test_code_on_a_command_line_is_found():

@@ -6,14 +6,14 @@ from datetime import datetime, timezone
 import pytest
 from packaging.version import Version
 
-from jaxshrink.triage.job import Settings
+from jaxshrink.triage.job import ItemResult, Settings
 from jaxshrink.triage.launcher import Launcher
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.period import build_period
 from jaxshrink.triage.recovery import Recovery
 from jaxshrink.triage.reduction import reduce
 from jaxshrink.triage.reply import write_reply
-from jaxshrink.triage.reported_environment import jax_choices
+from jaxshrink.triage.reported_environment import jax_choices, neighbours
 from jaxshrink.triage.reports import Report, find_programs, read_claims
 
 
@@ -38,12 +38,46 @@ def recover(code, prose="", title="", version="jax 0.4.33"):
         ({"jax": "0.4.30"}, "2024-09-20", ["0.4.30"]),
         ({}, "2024-09-20", ["0.4.33"]),
         ({"jax": "0.4.34"}, "2024-09-20", ["0.4.33", "0.4.34"]),
+        ({"jax": "0.6.3"}, "2025-07-01", ["0.6.2", "0.7.0"]),
         ({}, "2022-01-01", ["0.4.25"]),
     ],
-    ids=["named", "by-date", "nightly", "too-old"],
+    ids=["named", "by-date", "nightly", "never-released", "too-old"],
 )
 def test_runs_on_the_release_that_the_reporter_most_likely_had(versions, opened, releases):
     assert [str(choice.version) for choice in jax_choices(versions, day(opened))] == releases
+
+
+@pytest.mark.parametrize(
+    ("version", "error", "found_on"),
+    [
+        ("", "ValueError", "0.4.34"),
+        ("jax 0.4.33", "ImportError", "0.4.34"),
+        ("jax 0.4.33", "ValueError", None),
+    ],
+)
+def test_a_neighbouring_release_is_tried_if_the_first_may_be_the_wrong_one(version, error, found_on):
+    code = f"import jaxlib\nraise {error}() if '33' in jaxlib.__version__ else KeyError('the bug')"
+    assert getattr(recover(code, "KeyError: 'the bug'", version=version), "jax", None) == found_on
+
+
+def test_the_neighbours_are_the_releases_after_and_before():
+    assert [str(choice.version) for choice in neighbours(Version("0.4.30"))] == ["0.4.31", "0.4.29"]
+
+
+def test_code_for_many_devices_runs_on_as_many_of_the_cpu():
+    code = "import jax\nmesh_utils.create_device_mesh((2, 2))\nraise KeyError('the bug')"
+    attempt = recover(code, "KeyError: 'the bug'", "Fails on my TPU")
+    assert (attempt.failure.error, attempt.notes[-1]) == ("KeyError", "The CPU acted as 4 devices.")
+
+
+def test_a_search_that_ran_out_of_time_is_repeated_without_the_diagnosis(monkeypatch):
+    def shrink(launcher, python, files, options, settings):
+        enough = "--no-explain" in options and settings.max_time == 2
+        return ItemResult("reduced", "") if enough else ItemResult("error", "--max-time ran out first.")
+
+    monkeypatch.setattr("jaxshrink.triage.reduction.shrink", shrink)
+    attempt = recover("import jaxlib\nraise KeyError('the bug')", "KeyError: 'the bug'")
+    assert reduce(attempt, Launcher(), Settings(max_time=1, try_newest=False)).status == "reduced"
 
 
 def test_a_package_that_is_imported_out_of_sight_is_added():
@@ -85,11 +119,15 @@ def test_the_reporters_gpu_is_needed_only_if_it_may_be_the_cause(code, title, st
 @pytest.mark.parametrize(
     ("code", "prose", "status"),
     [
-        ("import jaxlib\nreturn jaxlib.x", "It fails.", "cannot-run"),
+        ("import jaxlib\nreturn jaxlib.x", "It fails.", "needs-repro"),
+        ("import jaxlib\nprint(1)\nprint(1, (", "It fails.", "needs-repro"),
+        ("import jaxlib\nx = ...\nx + 1", "It fails.", "needs-repro"),
+        ("import jax, unlisted_library\njax.jit(model)(1)", "It fails.", "needs-repro"),
+        ("import jaxlib\nint('pinned_host')", "It fails on my TPU.", "needs-hardware"),
         ("import jaxlib", "AttributeError: no such thing here", "not-reproduced"),
         ("import jaxlib\nraise ValueError('coordinator_address should be defined.')", "", "needs-hardware"),
     ],
-    ids=["no-program", "only-imports", "many-hosts"],
+    ids=["no-program", "damaged", "left-out", "unlisted", "for-a-device", "only-imports", "many-hosts"],
 )
 def test_what_is_no_bug_gets_the_status_of_its_cause(code, prose, status):
     assert recover(code, prose)[0] == status

@@ -24,15 +24,9 @@ _SIGNALS = {
 _CRASH = re.compile(r"(?i)\bcrash|core dumped|kernel (?:died|dies|restart)")
 _HANG = re.compile(r"(?i)\bhang(?:s|ing)?\b|deadlock|never (?:finish|return|end|terminate)|freezes|forever")
 # What incomplete code ends with, and so no evidence of the bug unless the report names it.
-_INCOMPLETE = ("NameError", "ImportError", "ModuleNotFoundError", "FileNotFoundError", "SyntaxError")
-# What code ends with on a release that it was not written for.
-_OTHER_API = re.compile(
-    r"unexpected keyword argument|module '.*' has no attribute|required (?:\S+ )?argument"
-    r"|positional arguments? but|(?:was|been) removed|is deprecated"
-    r"|Unrecognized config option|no longer supported"
-)
+INCOMPLETE = ("NameError", "FileNotFoundError", "SyntaxError", "IndentationError")
 _FAILS = re.compile(
-    r"(?i)\berror|\bfail|\braise|\bthrow|exception|traceback|\bbr(?:oke|eak)|\bcrash|incompatib"
+    r"(?i)\berror|\bfail|\braise|\bthrow|exception|traceback|\bbr(?:oke|eak)|\bcrash|\breject|incompatib"
     r"|(?:\bnot|n't|no longer) (?:work|support|compatible)|cannot|can't|unable"
 )
 _WRONG_VALUE = re.compile(
@@ -88,21 +82,22 @@ class Claims:
 
     def quotes(self, failure: Failure) -> bool:
         """Whether the report has this error's words, with or without its class."""
-        if any(alike(error, failure) for error in self.errors):
+        if any(error.fingerprint and alike(error, failure) for error in self.errors):
             return True
         return failure.fingerprint.count(" ") >= 2 and failure.fingerprint in self.words
 
-    def is_reported(self, failure: Failure) -> bool:
+    def is_reported(self, failure: Failure, of_another_release: bool = False) -> bool:
         """Whether a run's failure is the one in the report."""
         if failure.kind == "crash":
             return failure.error in self.signals or (self.crashes and not self.signals)
         if self.quotes(failure):
             return True
-        if self.errors or self.signals or self.hangs:
-            return False
         # With no message to compare, only an error that our own way of running cannot explain.
-        if failure.error in _INCOMPLETE or _OTHER_API.search(headline(failure.message)):
+        if failure.error in INCOMPLETE or of_another_release:
             return False
+        if self.errors or self.signals or self.hangs:
+            messages = [error.fingerprint for error in self.errors if error.same_place(failure)]
+            return bool(messages) and not any(messages)
         if failure.error in ("AssertionError", *BACKEND_ERRORS, *self.named_errors):
             return True
         return self.fails and not self.named_errors
@@ -170,7 +165,13 @@ def alike(reported: Failure, seen: Failure) -> bool:
     names = [re.findall(r"(?<!\w)'([\w.]+)", headline(failure.message))[:1] for failure in (reported, seen)]
     if all(names) and names[0] != names[1]:
         return False  # the same complaint about another operation
-    ours, theirs = seen.fingerprint.lower().split(), reported.fingerprint.lower().split()
+    said = headline(reported.message)
+    # A bracket that was cut in two keeps words that a whole one loses, so ours is cut at the same place.
+    kept = len(said) if said.count("(") > said.count(")") else None
+    ours, theirs = (
+        fingerprint(headline(seen.message)[:kept]).lower().split(),
+        reported.fingerprint.lower().split(),
+    )
     shared = sum(block.size for block in SequenceMatcher(None, ours, theirs).get_matching_blocks())
     return shared >= 0.7 * min(len(ours), len(theirs))
 

@@ -16,31 +16,24 @@ from jaxshrink.triage.reports.formats import Report
 from jaxshrink.triage.reports.snippets import Snippet, find_snippets
 
 MOST_SNIPPETS = 60
-_LIBRARIES = ("chex", "diffrax", "equinox", "flax", "numpyro", "optax")
-# The imports that reporters take for granted.
-_USUAL_IMPORTS = {
-    **{
-        name: f"import {name}"
-        for name in ("jax", "numpy", "functools", "math", "os", "time", "scipy", *_LIBRARIES)
-    },
-    **{name: f"from jax import {name}" for name in ("lax", "random", "jit", "grad", "vmap", "pmap")},
-    **{name: f"from jax.sharding import {name}" for name in ("Mesh", "NamedSharding", "PartitionSpec")},
-    "AxisType": "from jax.sharding import AxisType",
-    "P": "from jax.sharding import PartitionSpec as P",
-    "eqx": "import equinox as eqx",
-    "dfx": "import diffrax as dfx",
-    "lx": "import lineax as lx",
-    "optx": "import optimistix as optx",
-    "plt": "import matplotlib.pyplot as plt",
-    "dist": "import numpyro.distributions as dist",
-    "jr": "import jax.random as jr",
-    "jsp": "import jax.scipy as jsp",
-    "nnx": "from flax import nnx",
-    "pl": "from jax.experimental import pallas as pl",
-    "jnp": "import jax.numpy as jnp",
-    "np": "import numpy as np",
-    "partial": "from functools import partial",
-}
+# The imports that reporters take for granted. None has a name that a missing variable is likely to have.
+_USUAL_IMPORTS = """
+import dataclasses, functools, itertools, math, os, sys, time, timeit, warnings
+import chex, diffrax, equinox, flax, jax, lineax, numpy, numpyro, optax, optimistix, pytest, scipy
+import diffrax as dfx, equinox as eqx, flax.linen as nn, haiku as hk, lineax as lx, optimistix as optx
+import jax.numpy as jnp, jax.random as jr, jax.random as jrandom, jax.scipy as jsp, jax.tree_util as jtu
+import matplotlib.pyplot as plt, numpy as np, numpy as onp, numpyro.distributions as dist
+from dataclasses import dataclass
+from flax import nnx
+from functools import partial
+from jax import Array, custom_jvp, custom_vjp, grad, jacfwd, jacrev, jit, jvp, lax, pmap, random, tree_util
+from jax import value_and_grad, vjp, vmap
+from jax.experimental import checkify, mesh_utils, pallas as pl, sparse
+from jax.experimental.pallas import mosaic_gpu as plgpu, tpu as pltpu
+from jax.experimental.shard_map import shard_map
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, PartitionSpec as P
+from typing import Any, Callable, NamedTuple, Optional, Sequence, Tuple
+"""
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
 # Statements that set JAX up or ask about it, and compute nothing.
 _SETUP = re.compile(
@@ -75,22 +68,29 @@ def find_programs(report: Report) -> list[ReportedCode]:
         if _uses_jax(program) and (snippet.fenced or snippet.code.count("\n") > 1 or not program.flaw)
     ]
 
-    def rank(place: int) -> tuple[bool, bool]:
-        """What computes nothing comes last, and a set-up comes after the program that goes on from it."""
+    with_a_whole_program = {
+        posts[place] for place in meant if not programs[place].flaw and not programs[place].repairs
+    }
+
+    def rank(place: int) -> tuple[bool, bool, bool]:
+        """Last comes what computes nothing, then an excerpt beside a whole program, then a set-up."""
         after = place + 1
         continued = after in meant and posts[after] == posts[place] and place in groups[after]
-        return _does_nothing(programs[place].code), continued and not snippets[after].flaw
+        excerpt = bool(programs[place].flaw) and posts[place] in with_a_whole_program
+        return _does_nothing(programs[place].code), excerpt, continued and not snippets[after].flaw
 
     return list(dict.fromkeys(programs[place] for place in sorted(meant, key=rank)))
 
 
 def _known_imports(snippets: Sequence[Snippet]) -> dict[str, str]:
     """The line that imports each name: the report's own first one, else the usual one."""
-    lines = dict(_USUAL_IMPORTS)
-    for snippet in reversed(snippets):
-        for node in _body(snippet.code):
+    lines: dict[str, str] = {}
+    for code in [_USUAL_IMPORTS, *(snippet.code for snippet in reversed(snippets))]:
+        for node in _body(code):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                lines |= dict.fromkeys(_defined(ast.unparse(node)), ast.unparse(node))
+                start = ast.unparse(node).partition("import ")[0]
+                for line in (f"{start}import {ast.unparse(alias)}" for alias in node.names):
+                    lines |= dict.fromkeys(_defined(line), line)
     return lines
 
 
@@ -121,12 +121,20 @@ def _join(snippets: Sequence[Snippet], imports: Mapping[str, str]) -> ReportedCo
     flaws = [snippet.flaw for snippet in snippets if snippet.flaw]
     if undefined := sorted(missing - imports.keys()):
         flaws.append(f"it never defines {', '.join(undefined[:8])}")
+    if any(map(_is_left_out, ast.walk(ast.Module(_body(code), [])))):
+        flaws.append("it has `...` in the place of a value")
     if _does_nothing(code) and (calls := _entry_points(code)):
         repairs.append(f"never called {', '.join(calls)}")
         code += "".join(f"{name}()\n" for name in calls)
     elif _does_nothing(code):
         flaws.append("it only imports, defines and configures, and computes nothing")
     return ReportedCode(code, tuple(dict.fromkeys(repairs)), next(iter(flaws), ""))
+
+
+def _is_left_out(node: ast.AST) -> bool:
+    """As in `x = ...` and `f(...)`. Beside other arguments, `...` has a meaning in Flax."""
+    given = node.args if isinstance(node, ast.Call) else [node.value] if isinstance(node, ast.Assign) else []
+    return len(given) == 1 and isinstance(given[0], ast.Constant) and given[0].value is ...
 
 
 def only_imports(code: str) -> bool:
@@ -165,7 +173,7 @@ def _undefined(code: str) -> set[str]:
     return {message.message_args[0] for message in messages if isinstance(message, UndefinedName)}
 
 
-@functools.lru_cache(maxsize=4 * MOST_SNIPPETS)
+@functools.lru_cache(maxsize=8 * MOST_SNIPPETS)
 def _defined(code: str) -> set[str]:
     def names(node: ast.AST) -> Iterator[str]:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):

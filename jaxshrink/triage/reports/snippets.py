@@ -15,9 +15,13 @@ from jaxshrink.triage.reports.statements import Statement, statement_at
 _OTHER_LANGUAGES = {"c", "c++", "cpp", "diff", "hlo", "json", "llvm", "mlir", "toml", "yaml"}
 # The line after one of these is quoted from a file.
 _FRAME = re.compile(r"\s*File .*, line \d+|.*:\d+: (?:\w+Warning|note|error|in )")
-_LOOKS_LIKE_CODE = re.compile(r"\s*(?:def \w+ ?\(|class \w+[(:]|for \w.* in \w+[(.]|[\w.]+ = |[a-z][\w.]+\()")
+_LOOKS_LIKE_CODE = re.compile(
+    r"\s*(?:def \w+ ?\(|class \w+[(:]|for \w.* in \w+[(.]|(?:\w+, )*[\w.]+ = "
+    r"|(?:@|return |assert |with )?[a-z][\w.]+\()"
+)
 _STUCK_FIRST_LINE = re.compile(r"\b(?:(?:from [\w.]+ )?import [\w.]+(?: as \w+)?|def \w+\(.*\):)$")
 _STUCK_LAST_LINE = re.compile(r".*?\)(?=[A-Z]| \|$)")
+_STUCK_FENCE = re.compile(r"^([^`\n]*[^`\s>])```[ \t]*$", re.MULTILINE)
 _PYTHON_COMMAND = re.compile(r"\bpy(?:thon[\d.]*)? +-c +([\"'])(.{1,5000}?)(?<!\\)\1", re.DOTALL)
 # What reporters run to describe their installation.
 _QUESTION = re.compile(r"print_environment_info|__version__|^(?:print\()?jax\.\w*(?:devices|device_count)\(")
@@ -33,31 +37,36 @@ class Snippet:
 
 
 def find_snippets(post: str) -> Iterator[Snippet]:
-    for text, fenced in _regions(post):
+    for text, fenced, is_open in _regions(_STUCK_FENCE.sub(r"\1\n```", post)):
         code = from_cells([text])[0] if fenced and not is_transcript(text) else None
+        if code and is_open and syntax_error(code):  # it may end in the middle of a line
+            code = code.rstrip().rpartition("\n")[0] + "\n"
         if code is None or syntax_error(code):
             yield from _in_text(text, fenced)
         elif any(statement.surely_code for run, _ in _runs(code.split("\n")) for statement in run):
-            yield Snippet(code, fenced)
+            yield Snippet(code, fenced, flaw="it is cut off, or its block is never closed" if is_open else "")
     for command in _PYTHON_COMMAND.finditer(post):
         code = textwrap.dedent(command[2]).strip()
         if not _QUESTION.search(code) and not syntax_error(code):
             yield Snippet(ast.unparse(ast.parse(code)) + "\n", True, "was taken from a command line")
 
 
-def _regions(post: str) -> Iterator[tuple[str, bool]]:
+def _regions(post: str) -> Iterator[tuple[str, bool, bool]]:
+    """Each stretch of text, whether it is in a fence, and whether that fence is left open."""
     lines, done = post.split("\n"), 0
     # HTML is off so that a fence right after <details> is still a fence.
     for token in MarkdownIt("commonmark", {"html": False}).disable("inline").parse(post):
         if token.type == "fence" and token.map:
-            yield _prose(lines[done : token.map[0]]), False
+            yield _prose(lines[done : token.map[0]]), False, False
             if token.info.strip().lower() not in _OTHER_LANGUAGES:
-                yield token.content, True
+                yield token.content, True, token.markup not in lines[token.map[1] - 1]
             done = token.map[1]
-    yield _prose(lines[done:]), False
+    yield _prose(lines[done:]), False, False
 
 
 def _prose(lines: list[str]) -> str:
+    """Without the marks of a quotation, or of a line that is all code."""
+    lines = [line.removeprefix("> ") for line in lines]
     return "\n".join(line.strip("`") if re.fullmatch(r"`+[^`]+`+", line) else line for line in lines)
 
 
