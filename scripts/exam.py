@@ -1,8 +1,9 @@
 """Reduce real bugs from JAX's own regression tests, and let the release that fixed each judge its repro.
 
-    python scripts/exam.py CLONE_OF_JAX --out exam [--half seen|unseen] [NAME...]
+    python scripts/exam.py CLONE_OF_JAX --out exam [--half seen|unseen] [--further] [NAME...]
 
 A hash of its name puts each bug in one half. Develop on the seen half, and measure the other at the end.
+--further takes the bugs of other spans of releases, for a time when the first ones have all been seen.
 The folder gets JAX's code, so keep it out of the repository.
 """
 
@@ -14,16 +15,21 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
 from benchmarks import endings, regressions
+from packaging.version import Version
 
 from jaxshrink.execute.environments import Header, build
 from jaxshrink.text import count_tokens
 
 RELEASES = ["0.4.35", "0.5.3", "0.6.2", "0.8.0", "0.9.2", "0.11.0"]
+HALVES = ["seen", "unseen"]
+FURTHER_SPANS = [("0.4.25", "0.4.30"), ("0.4.30", "0.4.35"), ("0.4.38", "0.5.3"), ("0.6.0", "0.6.2")]
+FURTHER_SPANS += [("0.7.1", "0.8.0"), ("0.8.2", "0.9.2"), ("0.10.0", "0.11.0")]
 # These come from a feature that the old release lacks.
 NO_BUG = re.compile(
     r"^(Import|ModuleNotFound|Attribute|Name|Timeout)Error|^SkipTest|^KeyError: .jax_"
@@ -32,7 +38,9 @@ NO_BUG = re.compile(
 
 
 def python_of(release: str) -> Path:
-    return build(Header("==3.12.*", (f"jax=={release}", "absl-py", "ml_dtypes<0.7")))
+    of_its_time = ("numpy<2", "scipy<1.13") if Version(release) < Version("0.4.35") else ()
+    wanted = (f"jax=={release}", *of_its_time, *([f"jaxlib=={release}"] if of_its_time else []))
+    return build(Header("==3.12.*", (*wanted, "absl-py", "ml_dtypes<0.7")))
 
 
 def errors_of(release: str, scripts: list[str]) -> dict[str, str]:
@@ -84,24 +92,21 @@ def examine(script: Path, old: str, new: str, seconds: int) -> tuple[str, str]:
 @click.command(help=__doc__)
 @click.argument("clone", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", type=click.Path(resolve_path=True, path_type=Path), required=True)
-@click.option("--half", type=click.Choice(["seen", "unseen"]), default="seen")
+@click.option("--half", type=click.Choice(HALVES), default="seen")
+@click.option("--further", is_flag=True)
 @click.option("--max-time", default=60, help="For each bug.")
 @click.argument("names", nargs=-1)
-def main(clone: Path, out: Path, half: str, max_time: int, names: tuple[str, ...]) -> None:
-    def is_chosen(name: str) -> bool:
-        is_unseen = hashlib.sha256(name.encode()).digest()[0] % 2 == 1
-        return is_unseen == (half == "unseen") and (name in names or not names)
+def main(clone: Path, out: Path, half: str, further: bool, max_time: int, names: tuple[str, ...]) -> None:
+    def bugs_of(spans: Iterable[tuple[str, str]]) -> dict[str, tuple[Path, str, str]]:
+        return {bug.parent.name: (bug, *span) for span in spans for bug in bugs_between(clone, *span, out)}
 
-    spans, verdicts = list(itertools.pairwise(RELEASES)), Counter[str]()
+    found, verdicts = bugs_of(itertools.pairwise(RELEASES)), Counter[str]()
+    if further:
+        found = {name: bug for name, bug in bugs_of(FURTHER_SPANS).items() if name not in found}
+    in_half = [name for name in found if HALVES[hashlib.sha256(name.encode()).digest()[0] % 2] == half]
+    bugs = [found[name] for name in in_half if name in names or not names]
     click.echo("| Test | Fails on | Repro | Route | Tokens |\n|---|---|---|---|--:|")
     with ThreadPoolExecutor(2) as pool:
-        found = list(pool.map(lambda span: bugs_between(clone, *span, out), spans))
-        bugs = [
-            (bug, *span)
-            for span, scripts in zip(spans, found)
-            for bug in scripts
-            if is_chosen(bug.parent.name)
-        ]
         for verdict, row in pool.map(lambda bug: examine(*bug, max_time), bugs):
             verdicts[verdict] += 1
             click.echo(row)

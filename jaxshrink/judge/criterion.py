@@ -2,12 +2,16 @@
 
 import logging
 import math
+import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from jaxshrink.execute.failure import Failure, Phase, exceptions_in
 from jaxshrink.execute.machines import Machine, Outcome, Source
 
 MOST_OTHERS = 20
+SHORTEST_START = 16  # characters
 logger = logging.getLogger(__name__)
 
 
@@ -21,6 +25,7 @@ class SameFailure:
     others: dict[tuple[str, str], Failure] = field(default_factory=dict)  # met on the way
     real_names: dict[str, str] = field(default_factory=dict)  # of what candidates call by a made-up name
     execution_seconds: float = math.inf  # the search waits no longer for one computation
+    _latest: Failure | None = None  # of a plain run
 
     def check(
         self, machine: Machine, source: Source, seconds: float, last_phase: Phase | None
@@ -38,6 +43,7 @@ class SameFailure:
 
     def confirm(self, machine: Machine, source: Source, seconds: float) -> Outcome | None:
         outcome = machine.run_plainly(source, seconds)
+        self._latest = outcome.failure
         if outcome.failure is None:
             return None
         # A library may have replaced the exception, and then its traceback is further up.
@@ -46,6 +52,18 @@ class SameFailure:
                 return replace(outcome, failure=failure)
         # With `from None` it is not, and only the check in a worker has seen it.
         return outcome if self.replacement and self.replacement.same_as(outcome.failure) else None
+
+    def allow_for_variation(self, run_again: Callable[[], object]) -> bool:
+        """After a plain run of the original. If each gets its own message, only their common start counts."""
+        first = self._latest
+        if self.match or not (first and self.target.same_place(first)):
+            return False
+        run_again()
+        if not (self._latest and first.same_place(self._latest)) or first.same_as(self._latest):
+            return False
+        start = os.path.commonprefix([f.message for f in (self.target, first, self._latest)])  # noqa: RUF071
+        self.match = re.escape(start) if len(start) >= SHORTEST_START else None
+        return bool(self.match)
 
     def is_target(self, failure: Failure) -> bool:
         for made_up, real in self.real_names.items():

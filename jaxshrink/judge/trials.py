@@ -98,7 +98,10 @@ class Trials:
             self._estimate_rate(source, 1, attempts)
             return True
         if not self.plain_run(source):
-            return False
+            if not self.criterion.allow_for_variation(lambda: self.plain_run(source)):
+                return False
+            self._cache.clear()
+            return self.establish(source, attempts)
         while self.isolate():
             if self.failing_run(source):
                 return True

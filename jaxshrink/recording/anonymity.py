@@ -18,6 +18,7 @@ from jaxshrink.recording.settings import LISTS_OF_FLAGS
 _OWN_WORD = re.compile(
     r"[xyzwvu]|x\d+|cpu|gpu|cuda|rocm|tpu|platform|position|bitcast|reshape|mosaic|triton|same|device"
     r"|device_host|tpu_sparsecore|pinned_host|parallel|arbitrary|[LU]|add|sum|min|max|threefry2x32|rbg"
+    r"|(everything|nothing|dots|dots_with_no_batch_dims)_saveable|checkpoint_dots(_with_no_batch_dims)?"
 )
 _OWN_PATH = re.compile(r"(?:jax|jaxlib)[.:]|builtins:")
 _OPAQUE = {"is": "opaque", "what": "private object"}

@@ -11,7 +11,7 @@ from jaxshrink.source import (
     structures,
     values,
 )
-from jaxshrink.source.claims import ArgumentKinds, Claim, claim, reasons_to_raise
+from jaxshrink.source.claims import Claim, FailingCall, claim, reasons_to_raise
 from jaxshrink.source.code import Code, CodeContext, read
 from jaxshrink.source.ending import with_an_ending
 from jaxshrink.source.merge import Module, merged
@@ -66,10 +66,10 @@ __all__ = [
     "OPENING",
     "PASSES",
     "REWRITING",
-    "ArgumentKinds",
     "Claim",
     "Code",
     "CodeContext",
+    "FailingCall",
     "Module",
     "claim",
     "merged",

@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 import libcst as cst
 
 from jaxshrink.source.code import Code
+from jaxshrink.source.execution import Value
 from jaxshrink.source.tree import Tree, dotted, only
 
 _ASSERTS = r"assert\w*|check_(?:grads|jvp|vjp|close|eq)"  # those of jax.test_util too
 _COMPLAINS = re.compile(rf"(?i)(?:^|\.)_?(?:{_ASSERTS}|exit|fail|quit)$")
 _PREDICATE = re.compile(rf"(?i)(?:^|\.)(?:{_ASSERTS}|\w*close|\w*equal|is[a-z]+|all|any|bool|approx|item)$")
+
+Arguments = dict[str | int, Value]  # by keyword or position
 
 
 @dataclass(frozen=True)
@@ -88,29 +91,40 @@ def _compared(tree: Tree, node: cst.CSTNode, conditions: list[cst.CSTNode]) -> I
 
 
 @dataclass
-class ArgumentKinds:
-    """A function may fail before it looks at all its arguments, so these keep the kinds that they had.
+class FailingCall:
+    """A function may fail before it looks at all its arguments, so these must stay like the first ones.
 
     Otherwise a repro would go on to fail with a plain misuse once the bug is fixed.
     """
 
-    _first: dict[str, dict[str | int, str]] = field(default_factory=dict)
+    _first: dict[str, Arguments] = field(default_factory=dict)
 
-    def are_kept(self, code: Code) -> bool:
+    def keeps_kinds(self, code: Code) -> bool:
+        old, new = self._compared(code)
+        return all(_may_become(old[key].kind, new[key].kind) for key in new if key in old)
+
+    def keeps_outlines(self, code: Code) -> bool:
+        """So that they still fit each other. One alone may change, as may what is handed to a function."""
+        old, new = self._compared(code)
+        if len(old) < 2 or any(value.kind in ("callable", "flax module") for value in old.values()):
+            return True
+        required = [key for key in old if key in new or isinstance(key, int)]
+        return all(key in new and new[key].outline == old[key].outline for key in required)
+
+    def _compared(self, code: Code) -> tuple[Arguments, Arguments]:
         values = code.execution.values
         call = (code.execution.unfinished or [None])[-1]
         if not isinstance(call, cst.Call) or call.func not in values:
-            return True
+            return {}, {}
         name = values[call.func].template or dotted(call.func)
         if not (name.startswith(("jax.", "jnp.")) or code.tree.is_imported(call.func)):
-            return True
-        kinds: dict[str | int, str] = {
-            argument.keyword.value if argument.keyword else index: values[argument.value].kind
+            return {}, {}
+        arguments: Arguments = {
+            argument.keyword.value if argument.keyword else index: values[argument.value]
             for index, argument in enumerate(call.args)
             if argument.value in values and not argument.star
         }
-        first = self._first.setdefault(name, kinds)
-        return all(_may_become(first[key], kind) for key, kind in kinds.items() if key in first)
+        return self._first.setdefault(name, arguments), arguments
 
 
 def _may_become(old: str, new: str) -> bool:

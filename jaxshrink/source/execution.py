@@ -32,6 +32,7 @@ class Tracer:
 @dataclass(frozen=True)
 class Value:
     kind: str  # such as "float/2" for an array of two or more axes, or "callable"
+    outline: str  # the same for two values that differ only in the numbers in their arrays
     template: str | None  # Python for such a value, with ones in its arrays and a HOLE for each tracer
     exact: str | None  # the same with the real numbers, if they are few
     tracers: tuple[Tracer, ...]

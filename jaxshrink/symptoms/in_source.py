@@ -18,6 +18,8 @@ PERMITS = {
     r"^(Tracer\w*Conversion|Concretization\w*)Error": ("ensure_compile_time_eval(", "disable_jit("),
     r"check.* not functionalized": ("checkify(",),
 }
+# Any value that a branch makes up gets this refusal, under every control.
+EASILY_EARNED = r"vmap out_axes.*batched|vmap has mapped output"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Terms:
     stays: tuple[Stay, ...] = ()
     barred: tuple[Pass[Code], ...] = ()
     note: str = ""
+    without_controls: tuple[Stay, ...] = ()  # more must stay if none is found
 
 
 def possible_controls(diagnosis: Diagnosis, rules: SourceRules) -> list[Control]:
@@ -50,9 +53,14 @@ def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code) -> Terms
     claim = None if rules.from_a_step else source.claim(original)
     if claim or rules.from_an_exit:
         return _for_its_own_check(original, claim)
-    kinds = source.ArgumentKinds()
-    kinds.are_kept(original)
-    stays = [Stay("the kinds of the failing call's arguments", kinds.are_kept, is_costly=True)]
+    call = source.FailingCall()
+    call.keeps_kinds(original)
+    stays = [Stay("the kinds of the failing call's arguments", call.keeps_kinds, is_costly=True)]
+    if rules.from_tracing:
+        fitting = Stay("the shapes of the failing call's arguments", call.keeps_outlines, is_costly=True)
+        terms = replace(terms, without_controls=(fitting,))
+    if diagnosis.failure.matches(EASILY_EARNED):
+        terms = replace(terms, barred=tuple(source.REWRITING))
     if not rules.from_a_step:
         stays.append(
             Stay("a failure that is no check", lambda code: source.claim(code) is None, is_costly=True)

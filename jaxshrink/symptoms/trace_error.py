@@ -13,7 +13,7 @@ from jaxshrink.jaxpr.graph.transformations import without_jacobians
 from jaxshrink.jaxpr.program import ONES, Program, Style
 from jaxshrink.jaxpr.program.edits import without_dead_code
 from jaxshrink.jaxpr.program.model import CUSTOM_RULES
-from jaxshrink.judge import Stay
+from jaxshrink.judge import Control, Stay
 from jaxshrink.judge.controls import OF_TRANSFORMATIONS
 from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.symptoms.bench import Bench, Stages, Start, filled
@@ -35,12 +35,26 @@ class TransformationBench(Bench):
             raise Declined("it fails outside any computation that JAX has traced")
         for number in saved[-1].computations:
             guilty = self.read(self.recording, number)
-            if start := self.first_failing(self._forms(filled(self.printable(guilty), ONES))):
-                original = self.candidate(start)
-                if controls := self.judge.controls_of(original, OF_TRANSFORMATIONS, self.trials.seconds):
-                    self.hold_to(*controls, *no_misuse_beyond(start))
-                    return Start(guilty, self._easier_to_cut(start) or start)
+            start = self.first_failing(self._forms(filled(self.printable(guilty), ONES)))
+            stays = no_misuse_beyond(start) if start else []
+            if start and all(stay.holds(start) for stay in stays) and (controls := self._controls(start)):
+                self.hold_to(*controls, *stays)
+                return Start(guilty, self._easier_to_cut(start) or start)
         raise Declined("the function under its transformation does not show the failure as a jaxpr")
+
+    def _controls(self, start: Program) -> list[Control] | list[Stay]:
+        if controls := self.judge.controls_of(self.candidate(start), OF_TRANSFORMATIONS, self.trials.seconds):
+            return controls
+        needs_no_jit = Style.EAGER in start.style and self._passes_under_jit(start)
+        return (
+            [Stay("a form that passes under jit", self._passes_under_jit, is_costly=True)]
+            if needs_no_jit
+            else []
+        )
+
+    def _passes_under_jit(self, program: Program) -> bool:
+        compiled = self.source(replace(program, style=program.style & ~Style.EAGER))
+        return self.session.machine.check(compiled, self.trials.seconds).passed
 
     def _forms(self, whole: Program) -> Iterator[Program]:
         alive = without_dead_code(whole)

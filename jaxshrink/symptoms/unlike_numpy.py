@@ -1,5 +1,6 @@
 """A function of `jax.numpy` or `jax.scipy` gives other values than NumPy's or SciPy's of its name."""
 
+import functools
 import re
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ A_COMPARISON = r"(?i)not equal to tolerance|arrays are not|allclose|isclose|arra
 TOLERANCE, MOST_FUNCTIONS = 0.01, 3
 
 
+@functools.lru_cache(maxsize=1)
 def recognise(evidence: Evidence) -> Sighting | None:
     end = evidence.recording.last(ProgramFailed)
     if not (end and end.place and evidence.can_run_again and doubts_its_numbers(evidence)):
@@ -62,15 +64,8 @@ class NumpyBench(Bench):
         return replace(program, assertion=Assertion(0, None, tolerance, tolerance))
 
     def stages(self, start: Program) -> Stages:
-        return [
-            [
-                graph.transformations.drop_keywords,
-                *graph.VALUES,
-                *graph.SIZES,
-                *graph.SAME_DTYPES,
-                *graph.DIGITS,
-            ]
-        ]
+        around = [graph.context.drop_settings, graph.transformations.drop_keywords]
+        return [[*around, *graph.VALUES, *graph.SIZES, *graph.SAME_DTYPES, *graph.DIGITS]]
 
 
 UNLIKE_NUMPY = Symptom(

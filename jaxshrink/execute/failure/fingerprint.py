@@ -24,7 +24,6 @@ _DRIFT = [
         # A C++ file names the bug, and a Python file only the user.
         (r"[^\s(\"']*?([\w-]+\.(?:cc|cpp|h|cu))\b", r"\1"),
         (r"(?<![\w.])(?:[\w.~-]*/)+[\w.-]+\.\w+|(?<![\w])/(?:[\w.-]+/)+[\w.-]*|[\w-]+\.py\b", ""),
-        (r"\b(encountered in) jit\((\w+)\)", r"\1 \2"),  # jax_debug_nans names an operation so
         (r"\b(?:jit|pjit|pmap)(?:_[\w<>]+|\([\w<>]+\))", "jit"),
         (r"<function [^ ]+", "<function"),
         (r"\b0x[0-9a-fA-F]{4,}\b", ""),
@@ -39,6 +38,14 @@ _DRIFT = [
         (r"[^\w%']+|_\b", " "),
         (r"\b(\w+)(?: \1\b)+", r"\1"),
     ]
+]
+# These are applied first. Stored digests were made with only some of them, so add a new rule at their end.
+_ADDED = [
+    (re.compile(r"\b(encountered in) jit\((\w+)\)"), r"\1 \2"),  # jax_debug_nans names an operation so
+    (
+        re.compile(r"(?<=[{,][VUR]:| [VUR]:)(?:\w+|\([\w, ]*\))|(?<=\d@)(?:\w+|\([\w, ]*\))"),
+        "",
+    ),  # mesh axes in a type
 ]
 # One wild write shows as any of these, depending on what the allocator meets next.
 _HEAP = re.compile(r"(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\):|double free|corrupted ")
@@ -65,9 +72,18 @@ def headline(message: str) -> str:
 
 
 def fingerprint(message: str) -> str:
+    return _without([*_ADDED, *_DRIFT], message)
+
+
+def fingerprints_so_far(message: str) -> list[str]:
+    """The one of each release."""
+    return [_without([*_ADDED[:count], *_DRIFT], message) for count in range(len(_ADDED) + 1)]
+
+
+def _without(drift: list[tuple[re.Pattern[str], str]], message: str) -> str:
     text = headline(message)[: 10 * LONGEST]
     if _HEAP.match(text):
         return "heap corruption"
-    for pattern, replacement in _DRIFT:
+    for pattern, replacement in drift:
         text = pattern.sub(replacement, text)
     return text.strip()[:LONGEST]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from jaxshrink.execute.failure.fingerprint import fingerprint, headline
+from jaxshrink.execute.failure.fingerprint import fingerprint, fingerprints_so_far, headline
 
 # "trace" is everything outside the three steps that JAX takes with a finished computation.
 Phase = Literal["trace", "lower", "compile", "run"]
@@ -75,7 +75,7 @@ class Failure:
             return False
         if match:
             return other.matches(match)
-        if self.digest and self.digest == digest_of(other.message):
+        if self.digest and self.digest in map(_hashed, fingerprints_so_far(other.message)):
             return True
         return self.fingerprint == other.fingerprint and bool(self.message or not self.digest)
 
@@ -84,7 +84,11 @@ class Failure:
 
 
 def digest_of(message: str) -> str:
-    return hashlib.sha256(fingerprint(message).encode(errors="replace")).hexdigest()[:16]
+    return _hashed(fingerprint(message))
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def raised(phase: Phase | None, error: str, message: str, origin: str = "", rule: str = "") -> Failure:

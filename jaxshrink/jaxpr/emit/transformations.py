@@ -156,6 +156,8 @@ def _(at: Site, *operands: Expr, in_axes: Any, out_axes: Any, size: int, **param
         options["out_axes"] = pack(out_axes)
     if any("axis_name" in e.params or "axes" in e.params for e in at.equation.blocks[0].walk()):
         options |= {"axis_name": params["axis_name"]} if "axis_name" in params else {}
+    if "spmd_axis_name" in params:
+        options["spmd_axis_name"] = params["spmd_axis_name"]
     if not operands:
         options["axis_size"] = size
     mapped = call("jax.vmap", function, *([pack(in_axes)] if set(in_axes) - {0} else []), **options)(
@@ -174,8 +176,9 @@ def _(at: Site, *operands: Expr, in_axes: Any, out_axes: Any, size: int, **param
 
 
 @prints("remat")
-def _(at: Site, *operands: Expr) -> Expr:
-    return call("jax.checkpoint", _plain(at))(*operands)
+def _(at: Site, *operands: Expr, policy: str = "") -> Expr:
+    options = {"policy": name(f"jax.checkpoint_policies.{policy}")} if policy else {}
+    return call("jax.checkpoint", _plain(at), **options)(*operands)
 
 
 def _with_rule(at: Site, kind: str, *rules: Expr) -> Expr:

@@ -18,7 +18,7 @@ DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(["precision", "preferred_element_type", "fill_value", "compiler_params", "mode"]),
     **dict.fromkeys(["reverse", "indices_are_sorted", "unique_indices"], False),
     **dict.fromkeys(["unroll", "num_keys"], 1),
-    **dict.fromkeys(["axis_index_groups", "ordered"]),
+    **dict.fromkeys(["axis_index_groups", "ordered", "policy", "spmd_axis_name"]),
     "input_output_aliases": (),
     "check": False,  # of a shard_map, which otherwise refuses many harmless edits
 }

@@ -21,9 +21,9 @@ from . import (
 from .blocks import Capture
 from .encode import Encoder
 
-# Options that name the machine or its files, or that change only what is logged.
+# Options that name the machine or its files, that change only what is logged, or that JAX sets by itself.
 NOT_CONTEXT = re.compile(
-    r"jax_(traceback|log|debug_(log|nans|infs)|(compilation|persistent)_cache|dump|explain|pjrt"
+    r"check_vma|jax_(traceback|log|debug_(log|nans|infs)|(compilation|persistent)_cache|dump|explain|pjrt"
     r"|disable_jit|transfer_guard)"
 )
 

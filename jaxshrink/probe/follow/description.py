@@ -37,6 +37,7 @@ def describe(value: Any, names: dict[str, Any]) -> dict[str, Any]:
     exact = template and ".ones(" in template and attempt(Speller(names, exact=True).spell)
     return {
         "kind": attempt(_kind) or "",
+        "outline": attempt(_outline) or "",
         "template": template,
         "exact": exact or None,
         "tracers": speller.tracers if template else [],
@@ -63,6 +64,22 @@ def _kind(value: Any) -> str:
         leaves = jax.tree_util.tree_leaves(value)[:MOST_LEAVES]
         return " ".join(["tree", *sorted(set(map(_kind, leaves)))])
     return "flax module" if is_linen(value) else "callable" if callable(value) else "other"
+
+
+def _outline(value: Any) -> str:
+    """All but the numbers in its arrays."""
+
+    def of_leaf(leaf: Any) -> str:
+        if is_array(leaf):
+            return f"{leaf.dtype}{leaf.shape}"
+        is_plain = type(leaf).__module__ == "builtins" and not callable(leaf)
+        is_placement = isinstance(
+            leaf, (jax.sharding.Sharding, jax.sharding.Mesh, jax.sharding.PartitionSpec)
+        )
+        return repr(leaf) if is_plain or is_placement else type(leaf).__name__
+
+    leaves, tree = jax.tree_util.tree_flatten(value)
+    return hashlib.sha256(repr([str(tree), *map(of_leaf, leaves[:MOST_LEAVES])]).encode()).hexdigest()[:16]
 
 
 def _digest(value: Any) -> str:

@@ -36,12 +36,13 @@ def _listen(module: str, name: str, hear: Callable[[PublicCall, Any], Any]) -> N
     def wrap(real: Any) -> Any:
         def call(*args: Any, **kwargs: Any) -> Any:
             result = real(*args, **kwargs)
-            if frames.owner(sys._getframe(1).f_code.co_filename) == "internal":
+            caller = sys._getframe(1).f_code.co_filename
+            if frames.owner(caller) == "internal" and not caller.endswith("test_util.py"):
                 return result
             try:
                 made = PublicCall(f"{module}:{name}", real, args, kwargs)
                 is_plain = made.can_be_kept and all(map(is_array, jax.tree_util.tree_leaves(result)))
-                return hear(made, result) if is_plain and made.operands else result
+                return hear(made, result) if is_plain else result
             except Exception:  # a fault of ours must not become the program's
                 log_fault(f"watching {module}.{name}")
                 return result
@@ -108,7 +109,7 @@ def mend_by_numpy(watcher: Watcher, paths: list[str]) -> None:
             return results
 
         results, tree = jax.tree_util.tree_flatten(result)
-        if any(compat.is_key(x.dtype) or compat.type_of(x).weak_type for x in results):
+        if any(compat.is_key(x.dtype) for x in results):
             return result
         module, _, name = call.path.removeprefix("jax.").partition(":")
         counterpart = call.of(getattr(importlib.import_module(module), name))
@@ -139,9 +140,11 @@ def _on_the_host(change: Callable[..., list[Any]], operands: list[Any], results:
     """`change(operands, results)`, under any transformation. The derivative stays that of the results."""
     if not any(isinstance(x, tracing.Tracer) for x in [*operands, *results]):
         return [
-            x if np.array_equal(x, y) else jax.numpy.asarray(y)
+            x if np.array_equal(x, y, equal_nan=True) else jax.numpy.asarray(y)
             for x, y in zip(results, change(operands, results))
         ]
+    if any(compat.type_of(x).weak_type for x in results):  # a callback's would promote otherwise
+        return results
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results]
     changed = jax.custom_jvp(
         jax.custom_batching.sequential_vmap(lambda *xs: jax.pure_callback(change, shapes, *xs))

@@ -85,8 +85,9 @@ def _kept(site: Any) -> None:
     with capture.at_order(capture.order + 1 if kept.kind in (*FORWARD, *REVERSE) else capture.order):
         block = site.block(tracing.with_constants_as_inputs(kept.jaxpr), site.operands[:closed_over])
     params = {name: site.encoder.value(value) for name, value in kept.params.items()}
-    if params.get("axis_name") is not None:
-        params["axis_name"] = site.encoder.axis(kept.params["axis_name"])
+    for name in ("axis_name", "spmd_axis_name"):
+        if params.get(name) is not None:
+            params[name] = site.encoder.axis(kept.params[name])
     site.add(kept.kind, site.operands[closed_over:], [block], **params)
 
 
@@ -94,7 +95,9 @@ def _remat(site: Visit) -> None:
     if site.params["differentiated"]:
         RULES[site.equation.primitive.name](site)
     else:
-        site.add("remat", site.operands, [site.block(site.params["jaxpr"])])
+        known = [name for name, one in vars(jax.checkpoint_policies).items() if one is site.params["policy"]]
+        policy = {"policy": known[0]} if known and site.params["policy"] else {}
+        site.add("remat", site.operands, [site.block(site.params["jaxpr"])], **policy)
 
 
 def _with_rule(name: str, trace_rule: Callable[[Any], tuple[Block, dict[str, Any]]]) -> Callable[[Any], None]:

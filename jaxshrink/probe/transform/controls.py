@@ -34,6 +34,8 @@ def _forward(kept: Kept, operands: Sequence[Any]) -> list[Any]:
 
 
 def _first_member(kept: Kept, operands: Sequence[Any]) -> list[Any]:
+    if kept.params["size"] == 0:
+        return _zeros(kept, operands)
     members = [
         jnp.asarray(x)[(*[slice(None)] * axis, 0)] for x, axis in zip(operands, kept.params["in_axes"])
     ]

@@ -195,6 +195,7 @@ def _vmap(
     out_axes: Any = 0,
     axis_name: Any = None,
     axis_size: Any = None,
+    spmd_axis_name: Any = None,
     **_: Any,
 ) -> Any:
     def mapped(*args: Any, **kwargs: Any) -> Any:
@@ -226,6 +227,7 @@ def _vmap(
             for i, aval in zip(placed, jaxpr.out_avals)
         ]
         params = {"in_axes": axes, "out_axes": placed, "size": size, "axis_name": axis_name}
+        params["spmd_axis_name"] = spmd_axis_name
         names = [name for name, is_chosen in zip(_names(fun, args, kwargs), chosen) if is_chosen]
         given = apply(Kept("vmap", jaxpr, result_types, params, names), operands)
         return result_tree.unflatten(_filled(results, computed, given))

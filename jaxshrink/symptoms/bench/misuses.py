@@ -1,6 +1,6 @@
 """A cut can turn a right use of a transformation into one that every release refuses."""
 
-from jaxshrink.jaxpr.program import Atom, Program, Var
+from jaxshrink.jaxpr.program import Atom, Program, Sharding, Var
 from jaxshrink.jaxpr.program.model import CUSTOM_RULES, REVERSE
 from jaxshrink.jaxpr.program.transformations import tracing_of
 from jaxshrink.judge import Stay
@@ -10,6 +10,8 @@ Source = tuple[int | None, int | None]  # the ids of a variable and its equation
 
 def no_misuse_beyond(original: Program) -> list[Stay]:
     sources = _sources_of_unmapped_results(original)
+    if original.walk("cond"):  # a branch that hands on a constant is printed as one that makes it
+        sources.discard((None, None))
     stays = [Stay("what its unmapped results are", lambda p: _sources_of_unmapped_results(p) <= sources)]
     if not _pulls_back_through_a_loop(original):
         stays.append(Stay("its loops out of reverse mode", lambda p: not _pulls_back_through_a_loop(p)))
@@ -51,3 +53,22 @@ def _pulls_back_through_a_loop(program: Program) -> bool:
             own = tracing[var.id] if equation.primitive == "while" else frozenset()
             from_loops[var] = reaching | own if var.type.is_float else frozenset()
     return False
+
+
+def results_are_split(program: Program) -> bool:
+    """Whether no checked `shard_map` calls a result replicated that is computed from a split argument."""
+    for outer in program.walk("shard_map"):
+        (block,), params = outer.blocks, outer.params
+        varying: dict[Atom, set[str]] = dict(zip(block.inputs, map(_axes, params["in_specs"])))
+        for equation in block.equations:
+            if not (equation.blocks or equation.has_effect or equation.params.keys() & {"axes", "axis_name"}):
+                axes = set[str]().union(*(varying.get(atom, ()) for atom in equation.operands))
+                varying |= dict.fromkeys(equation.results, axes)
+        outputs = zip(block.outputs, map(_axes, params["out_specs"]))
+        if params["check"] and any(varying.get(atom, set()) - axes for atom, axes in outputs):
+            return False
+    return True
+
+
+def _axes(sharding: Sharding) -> set[str]:
+    return {axis for axes in sharding.spec for axis in axes or ()}

@@ -62,7 +62,8 @@ class Reduction:
         controls, start = self._controls(original, opening)
         lenient = self._judge
         self._judge = self._judge.also(
-            *controls, stays_harmless=not self._judge.harm_in(self._candidate(start))
+            *(controls or terms.without_controls),
+            stays_harmless=not self._judge.harm_in(self._candidate(start)),
         )
         search = checkpoints.search(
             self._diagnosis,
