@@ -1,6 +1,6 @@
 import pytest
 
-from jaxshrink.execute.failure import crashed, fingerprint, from_output, raised
+from jaxshrink.execute.failure import Failure, crashed, fingerprint, from_output, raised
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,7 @@ from jaxshrink.execute.failure import crashed, fingerprint, from_output, raised
             "r.py:9:0: error: cannot lower 'erf' of tensor<f32>",
         ),
         ("instruction (bitcast.2) of region_0.10.clone", "instruction (select_n.1) of region_1.4"),
+        ("got f32[8@batch,2]{V:(batch,heads)}", "got f32[1@x,1]{V:x}"),
         ("bad shape f32[8,3]{1,0} at 0x7f00ab12", "bad shape f32[] at 0x55aa0010"),
         (
             "F1225 21:01:22.03 14841 x.cc:407] Check failed: a == b",
@@ -71,3 +72,12 @@ def test_bare_assertions_differ_by_the_function_that_raised():
 def test_silent_crashes_differ_by_phase_but_match_a_plain_run():
     assert not crashed("compile", 11, "").same_as(crashed("run", 11, ""))
     assert crashed("compile", 11, "").same_as(from_output(-11, "some log line"))
+
+
+def test_a_digest_that_an_earlier_release_stored_still_matches():
+    """Commit 836f7c1 made the first digest, and commit 42b85a8 the second."""
+    message = "invalid value (nan) encountered in jit(log) of f32[2@batch]"
+    for digest in ("1b0512405de6b5b0", "dff443a51a0e41eb"):
+        stored = Failure("runtime-error", "run", "FloatingPointError", digest=digest)
+        assert stored.same_as(raised("run", "FloatingPointError", message))
+        assert not stored.same_as(raised("run", "FloatingPointError", "invalid value (inf)"))

@@ -121,3 +121,22 @@ def test_a_gross_error_is_seen_through_a_sum_of_a_million_terms():
     jaxpr = jax.make_jaxpr(jnp.sum)(x)
     assert disagreement(jaxpr, [x], [np.float32(0.5)], 60)
     assert not disagreement(jaxpr, [x], [np.cumsum(x)[-1]], 60)  # added one by one, it is 1% off
+
+
+def test_a_difference_from_numpy_is_not_blamed_for_another_comparison(project):
+    """JAX's `pinv` has a higher cutoff by design."""
+    ran = project.write("""
+        inverse = jax.jit(lambda a: jnp.linalg.pinv(a))(jnp.diag(jnp.array([1.0, 1e-6])))
+        np.testing.assert_allclose(jnp.arange(3.0) * 1.5, [0, 1, 2])
+    """).shrink()
+    assert ran.result["kind"] == "assertion" and "pinv" not in ran.code
+    assert "That `jax.numpy.linalg.pinv` differs from `numpy.linalg.pinv` is not the cause" in ran.report
+
+
+def test_a_message_that_differs_in_every_run_is_matched_by_its_start(project):
+    ran = project.write("""
+        import uuid
+        unused = jnp.tanh(jnp.ones(3)).sum().item()
+        jnp.zeros(2).astype("a long name, and then " + uuid.uuid4().hex)
+    """).shrink()
+    assert "astype" in ran.code and "tanh" not in ran.code

@@ -68,3 +68,31 @@ def test_an_error_in_a_rule_that_needs_a_mesh_is_reduced_as_a_jaxpr(project):
     ran = project.write(program, imports=header + IMPORTS).shrink(python=None)
     assert ran.result["primitives"] == ["conv_general_dilated", "grad", "vmap"] and "Mesh" in ran.code
     assert project.run_repro().returncode == 0  # a later JAX has the fix
+
+
+def test_an_error_about_varying_axes_ends_as_one_call_on_one_device(project):
+    ran = shrink_case(project, "shard-map-matrix-inverse")
+    assert "linalg.inv" in ran.code and "scan" not in ran.code and "num_cpu_devices" not in ran.code
+    assert ran.result["controls"] == ["with check_vma=False"]
+    assert project.run_repro().returncode == 0  # a later JAX has the fix
+
+
+def test_a_function_that_differs_from_numpys_is_called_for_both(project):
+    ran = shrink_case(project, "pad-corner-values")
+    assert "xp.pad(" in ran.code and "(f(jnp), f(np))" in ran.code and ran.result["after"]["elements"] <= 9
+    assert ran.result["why"][0].startswith("With `numpy.pad` in the place of `jax.numpy.pad`")
+    assert project.run_repro().returncode == 0  # a later JAX has the fix
+
+
+def test_a_deadlock_survives_being_watched(project):
+    case = (CASES / "progress-callback-deadlock" / "failing.py").read_text()
+    program = """
+        import time
+        log = lambda n: time.sleep(0.005) or bool(n == 0)
+        step = jax.jit(lambda x: [jax.debug.callback(log, 1), x + x][1])
+        print(sum([step(np.ones(4096)) for _ in range(99)]))
+    """
+    project.write(program, imports=case[: case.index('"""')] + IMPORTS)
+    ran = project.shrink("--hang-after", "2", python=None)
+    assert ran.result["route"] == "graph" and ran.result["controls"] == ["with a wait after each call"]
+    assert project.run_repro().returncode == 0  # a later JAX has the fix

@@ -69,13 +69,13 @@ def read(text):
 
 
 def reduced(text, passes=(*source.OPENING, *source.PASSES, *source.CLOSING)):
-    start, kinds = read(text), source.ArgumentKinds()
+    start, kinds = read(text), source.FailingCall()
     target = failure(start.text)
-    kinds.are_kept(start)
+    kinds.keeps_kinds(start)
 
     def fails(code):
         found = failure(code.text)
-        return code if found and target.same_as(found) and kinds.are_kept(code) else None
+        return code if found and target.same_as(found) and kinds.keeps_kinds(code) else None
 
     search = Search(start, key=lambda code: code.key, fails=fails)
     search.run_until_stable(passes)
@@ -118,6 +118,14 @@ def test_flags_that_do_not_matter_go():
 def test_the_arguments_of_any_imported_function_keep_their_kinds():
     best = reduced("import numpy as np\nx = np.arange(3) * 2.0\nnp.linspace(x, x, -1)")
     assert "linspace(np.ones(1), np.ones(1), -1)" in best.text
+
+
+def test_the_arguments_of_a_call_that_is_refused_early_still_fit_each_other():
+    text, call = HEAD + "jnp.linalg.solve(jnp.eye(2), jnp.ones(2), bad=1, worse=2)", source.FailingCall()
+    assert call.keeps_outlines(read(text))
+    assert call.keeps_outlines(read(text.replace("eye(2)", "ones((2, 2))").replace(", worse=2", "")))
+    assert not call.keeps_outlines(read(text.replace("ones(2)", "ones(1)")))
+    assert not call.keeps_outlines(read(text.replace(" jnp.ones(2),", "")))
 
 
 def test_a_named_tuple_becomes_a_plain_one():

@@ -7,7 +7,8 @@ from jaxshrink.jaxpr.emit.expr import Expr, call, dtype, expr, function_of, impo
 from jaxshrink.jaxpr.emit.rules import Site, only_if, prints, shape_and_dtype
 from jaxshrink.jaxpr.program import Built
 
-COMPUTING = Expr("print(xs[0] + 1)")  # with JAX, since a callback is given its arrays
+# A callback is given JAX's arrays, so this is a computation. The pause lets the program get ahead.
+COMPUTING = Expr("print(time.sleep(0.002) or xs[0] + 1)", imports=frozenset(["import time"]))
 
 
 @prints("debug_callback")
