@@ -88,8 +88,13 @@ def use_plain_transformations(code: Code) -> Iterator[Edit]:
 
 @one_by_one
 def use_plain_calls(code: Code) -> Iterator[Edit]:
-    """Call a `partial` function directly, and use a tuple for an instance of the program's own class."""
+    """`f` for `lambda x: f(x)`, `f(a, b)` for `partial(f, a)(b)`, and a tuple for an object of one's own."""
     tree = code.tree
+    for function in tree.walk(cst.Lambda):
+        if isinstance(call := function.body, cst.Call):
+            given = [tree.text(argument) for argument in call.args]
+            if given == [parameter.name.value for parameter in function.params.params]:
+                yield Edit({function: tree.text(call.func)})
     classes = {definition.name.value for definition in tree.walk(cst.ClassDef) if definition.bases}
     for call in tree.walk(cst.Call):
         match call.func:

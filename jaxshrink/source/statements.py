@@ -1,5 +1,6 @@
 """Passes that remove statements and blocks."""
 
+import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -54,9 +55,10 @@ def unwrap_blocks(code: Code) -> Iterator[Edit]:
     for statement in tree.statements:
         match statement:
             case cst.For(target=target, iter=items, body=body):
+                counts_from_zero = re.fullmatch(r"range\(\w+\)", tree.text(items))
                 for first in (
                     _first_value(code, target),
-                    f"{tree.text(items)}[0]",
+                    "0" if counts_from_zero else f"{tree.text(items)}[0]",
                     f"next(iter({tree.text(items)}))",
                 ):
                     if first:

@@ -105,9 +105,18 @@ def test_a_parameter_goes_with_its_argument_behind_a_transformation():
 
 def test_a_partial_function_is_called_directly():
     text = HEAD + "import functools\nfunctools.partial(jax.jit, donate_argnums=0)(lambda n: jnp.zeros(n))(1)"
-    assert "\njax.jit(lambda n: jnp.zeros(n), donate_argnums=0)(1)" in after(
-        expressions.use_plain_calls, text
+    assert "\njax.jit(jnp.zeros, donate_argnums=0)(1)" in after(expressions.use_plain_calls, text)
+
+
+def test_a_lambda_that_only_calls_a_function_becomes_that_function():
+    assert "jax.jit(jnp.zeros)(1)" in after(
+        expressions.use_plain_calls, HEAD + "jax.jit(lambda n: jnp.zeros(n))(1)"
     )
+
+
+def test_a_loop_that_fails_in_its_first_round_leaves_no_range():
+    text = "for i in range(5):\n    i += 1\n    int('a' * (i == 1) or 0)"
+    assert "range" not in after(statements.unwrap_blocks, text)
 
 
 def test_flags_that_do_not_matter_go():
