@@ -84,6 +84,13 @@ def test_a_program_that_uses_too_many_files_is_told_so(project, monkeypatch):
     assert "uses over 2 files" in " ".join(shrink("a.py").notes)
 
 
+def test_syntax_of_a_later_python_is_named_as_the_cause(project, monkeypatch):
+    """As a stand-in for an older Python, jaxshrink's own parser refuses everything."""
+    monkeypatch.setattr("jaxshrink.reduce.routes.python.syntax_error", SyntaxError)
+    project({"a.py": "raise KeyError('the bug')"})
+    assert "syntax is too new" in jaxshrink.shrink("a.py", python=sys.executable, explain=False).message
+
+
 def test_a_package_run_as_a_module_becomes_one_file(project):
     main = """
         import jax.numpy as np

@@ -4,6 +4,7 @@ from jaxshrink.errors import Declined
 from jaxshrink.execute.machines import NO_MEANS
 from jaxshrink.execute.session import Session
 from jaxshrink.probe.protocol import MOST_FILES, FileUsed
+from jaxshrink.recording.inputs import syntax_error
 from jaxshrink.recording.stored_evidence import StoredEvidence, what_is_lacking
 from jaxshrink.reduce import Checkpoints, Repro
 from jaxshrink.symptoms import Diagnosis
@@ -19,6 +20,8 @@ def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> 
         return Declined("--private forbids a repro made of its source")
     if diagnosis.symptom.source is None:
         return Declined()
+    if (script := diagnosis.evidence.subject.script) and syntax_error(script.text):
+        return Declined("its syntax is too new for jaxshrink's Python; install jaxshrink with the program's")
     if len(diagnosis.recording.events(FileUsed)) >= MOST_FILES:
         session.log.note(
             f"The program uses over {MOST_FILES:,} files. Later runs and the repro may lack some."
