@@ -266,6 +266,7 @@ class Request(Message):
     last_phase: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     seeks_a_hang: bool = False
+    in_haste: bool = False
 
 
 @dataclass(frozen=True)

@@ -90,11 +90,10 @@ def use_plain_transformations(code: Code) -> Iterator[Edit]:
 def use_plain_calls(code: Code) -> Iterator[Edit]:
     """`f` for `lambda x: f(x)`, `f(a, b)` for `partial(f, a)(b)`, and a tuple for an object of one's own."""
     tree = code.tree
-    for function in tree.walk(cst.Lambda):
-        if isinstance(call := function.body, cst.Call):
-            given = [tree.text(argument) for argument in call.args]
-            if given == [parameter.name.value for parameter in function.params.params]:
-                yield Edit({function: tree.text(call.func)})
+    for wrapper in tree.walk(cst.Lambda):
+        parameters = [parameter.name.value for parameter in wrapper.params.params]
+        if isinstance(wrapper.body, cst.Call) and list(map(tree.text, wrapper.body.args)) == parameters:
+            yield Edit({wrapper: tree.text(wrapper.body.func)})
     classes = {definition.name.value for definition in tree.walk(cst.ClassDef) if definition.bases}
     for call in tree.walk(cst.Call):
         match call.func:

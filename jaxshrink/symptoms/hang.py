@@ -61,6 +61,7 @@ def while_running(evidence: Evidence) -> Sighting | None:
 
 class HangBench(StepBench):
     size_passes = graph.COARSE_SIZES
+    hurries = False
 
     def needs_values(self, start: Program) -> bool:
         return False  # recording them would hang too

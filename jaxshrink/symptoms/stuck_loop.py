@@ -26,6 +26,8 @@ MOST_CARRIES = 6
 class LoopBench(StepBench):
     """The loop stays as it is, since an edit could keep it going for another reason."""
 
+    hurries = False
+
     def start(self) -> Start:
         assert self.recording.step is not None
         self.guilty = self.read(self.recording, self.recording.step.computation)

@@ -40,10 +40,10 @@ class Checker(hooks.Listener):
     def close(self) -> None:
         self._marker.close()
 
-    def begin(self, last_phase: str | None, seeks_a_hang: bool) -> None:
+    def begin(self, request: Request) -> None:
         self._marker.clear()
-        self.follow = self._marker.follow if seeks_a_hang else None
-        self._last_phase, self._failed = last_phase, None
+        self.follow = self._marker.follow if request.seeks_a_hang else None
+        self._last_phase, self._failed, self.in_haste = request.last_phase, None, request.in_haste
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
         return self._step("lower", computation, proceed)
@@ -105,7 +105,7 @@ def answer(checker: Checker, request: Request) -> Answered:
         nonlocal value
         value = job(function, arguments)
 
-    checker.begin(request.last_phase, request.seeks_a_hang)
+    checker.begin(request)
     with as_main(request.path) as names:
         if request.job in jobs.JOBS:
             job = jobs.JOBS[request.job](**request.options)

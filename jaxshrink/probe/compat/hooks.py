@@ -66,6 +66,7 @@ class Listener:
     hears_calls = True  # and so waits for them
     # It gets `fast_call` for each call that it does not hear. Nothing is donated, so that can be repeated.
     sees_fast_calls = False
+    in_haste = False  # LLVM does not optimize, which makes compiling up to three times as quick
     follow: Callable[..., None] | None = None  # waits for later calls in the program's place
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
@@ -151,9 +152,13 @@ def _patch_the_steps() -> None:
         return proceed()
 
     @_patch(compiler, "compile_or_get_cached")
-    def _(proceed: Callable[[], Any], backend: Any, module: Any, *_: Any, **__: Any) -> Any:
+    def _(
+        proceed: Callable[[], Any], backend: Any, module: Any, _: Any, options: Any, *__: Any, **___: Any
+    ) -> Any:
         if not (computation := origin(module)):
             return proceed()
+        if _listeners[0].in_haste and backend.platform == "cpu":
+            options.executable_build_options.debug_options.xla_backend_optimization_level = 0
         computation.backend = backend.platform, backend.devices()[0].device_kind
         with unheard():
             executable = _listeners[0].compile(computation, backend, proceed)

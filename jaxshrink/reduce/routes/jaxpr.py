@@ -23,11 +23,21 @@ def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> 
         return Declined("it fails outside any computation that JAX has traced")
     bench = diagnosis.symptom.bench(diagnosis.evidence, diagnosis.recording, diagnosis.judge)
     session.machine.warm_up(session.machine.jobs)
-    session.log.doing("find_a_start")
     try:
-        guilty, start = bench.start()
+        return _reduced(session, diagnosis, bench, checkpoints)
     except Declined as reason:
         return reason
+    finally:
+        session.machine.in_haste = False
+
+
+def _reduced(session: Session, diagnosis: Diagnosis, bench: Bench, checkpoints: Checkpoints) -> Repro:
+    session.log.doing("find_a_start")
+    if bench.hurries and not diagnosis.symptom.may_be_the_compilers:
+        diagnosis.trials.hurry()
+    guilty, start = bench.start()
+    if bench.hurries and diagnosis.symptom.may_be_the_compilers and bench.last_phase != "lower":
+        diagnosis.trials.hurry(bench.candidate(start))
     if session.options.private:
         start = _anonymous(bench, start)
     before = Size(guilty.equation_count, guilty.largest_array, diagnosis.evidence.tokens)
