@@ -11,7 +11,15 @@ from jaxshrink.source import (
     structures,
     values,
 )
-from jaxshrink.source.claims import Claim, FailingCall, claim, reasons_to_raise
+from jaxshrink.source.claims import (
+    Claim,
+    FailingCall,
+    claim,
+    hands_back_only,
+    left_undone,
+    reasons_to_raise,
+    results_handed_back,
+)
 from jaxshrink.source.code import Code, CodeContext, read
 from jaxshrink.source.ending import with_an_ending
 from jaxshrink.source.merge import Module, merged
@@ -72,8 +80,11 @@ __all__ = [
     "FailingCall",
     "Module",
     "claim",
+    "hands_back_only",
+    "left_undone",
     "merged",
     "read",
     "reasons_to_raise",
+    "results_handed_back",
     "with_an_ending",
 ]  # fmt: skip

@@ -97,6 +97,7 @@ class FailingCall:
     Otherwise a repro would go on to fail with a plain misuse once the bug is fixed.
     """
 
+    is_a_librarys: bool = False  # it raised the error, by rules that are not known here
     _first: dict[str, Arguments] = field(default_factory=dict)
 
     def keeps_kinds(self, code: Code) -> bool:
@@ -106,7 +107,8 @@ class FailingCall:
     def keeps_outlines(self, code: Code) -> bool:
         """So that they still fit each other. One alone may change, as may what is handed to a function."""
         old, new = self._compared(code)
-        if len(old) < 2 or any(value.kind in ("callable", "flax module") for value in old.values()):
+        takes_a_function = any(value.kind in ("callable", "flax module") for value in old.values())
+        if (len(old) < 2 or takes_a_function) and not self.is_a_librarys:
             return True
         required = [key for key in old if key in new or isinstance(key, int)]
         return all(key in new and new[key].outline == old[key].outline for key in required)
@@ -117,7 +119,7 @@ class FailingCall:
         if not isinstance(call, cst.Call) or call.func not in values:
             return {}, {}
         name = values[call.func].template or dotted(call.func)
-        if not (name.startswith(("jax.", "jnp.")) or code.tree.is_imported(call.func)):
+        if not (self.is_a_librarys or name.startswith(("jax.", "jnp.")) or code.tree.is_imported(call.func)):
             return {}, {}
         arguments: Arguments = {
             argument.keyword.value if argument.keyword else index: values[argument.value]
@@ -125,6 +127,40 @@ class FailingCall:
             if argument.value in values and not argument.star
         }
         return self._first.setdefault(name, arguments), arguments
+
+
+def left_undone(code: Code) -> int:
+    """How many statements would still have run after the failure, apart from a `return`."""
+    tree = code.tree
+    failing = {part for node in code.execution.unfinished for part in tree.ancestors(node)}
+    later: list[cst.CSTNode] = []
+    for statement in failing.intersection(tree.statements):
+        siblings = list(getattr(tree.parent[statement], "body", ()))
+        later += siblings[siblings.index(statement) + 1 :] if statement in siblings else []
+    return sum(not isinstance(only(statement), cst.Return) for statement in later)
+
+
+def results_handed_back(code: Code) -> set[str]:
+    """The kinds that the program's functions have returned to other code than the program's."""
+    tree, execution = code.tree, code.execution
+    called = {dotted(call.func) for call in tree.walk(cst.Call)}
+    kinds = set()
+    for function in tree.walk((cst.Lambda, cst.FunctionDef)):
+        results: list[cst.CSTNode | None] = []
+        if isinstance(function, cst.Lambda):
+            results = [function.body]
+        elif isinstance(function, cst.FunctionDef) and function.name.value not in called:
+            returns = [one for one in tree.walk(cst.Return) if tree.scope(one) is function]
+            results = [one.value for one in returns]
+            is_under_way = any(function in tree.ancestors(node) for node in execution.unfinished)
+            if not (returns or is_under_way or execution.never_ran(function.body) or function.decorators):
+                kinds.add("other")
+        kinds |= {execution.values[result].kind for result in results if result in execution.values}
+    return kinds
+
+
+def hands_back_only(code: Code, kinds: set[str]) -> bool:
+    return not kinds or all(any(_may_become(old, new) for old in kinds) for new in results_handed_back(code))
 
 
 def _may_become(old: str, new: str) -> bool:

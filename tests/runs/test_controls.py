@@ -60,3 +60,37 @@ def test_a_repro_takes_the_jacobian_of_real_results_only(project):
     with_a_rule = ran.code.replace("jax.scipy.linalg.sqrtm", "(lambda a: a + 1j)")
     assert with_a_rule != ran.code
     exec(with_a_rule, {})
+
+
+def test_an_earlier_call_is_not_made_to_fail_in_the_place_of_the_one_that_did(project):
+    """A library's one message for many mistakes would let any of them through."""
+    library = """
+        def solve(field, start):
+            if not (callable(field) and type(field(start)) is type(start)):
+                raise ValueError("the field does not fit")
+    """
+    (project.folder / "site-packages").mkdir()
+    project.write(library, "site-packages/solver.py", imports="")
+    project.env["PYTHONPATH"] = str(project.folder / "site-packages")
+    ran = project.write("""
+        import solver
+        def field(y):
+            return [y[1] * 0.5, -y[0]]
+        solver.solve(field, [1.0, 2.0])
+        print(jnp.tanh(3.0))
+        integrate = solver.solve
+        integrate(field, jnp.arange(2.0))
+    """).shrink()
+    assert "tanh" not in ran.code
+    lenient = library.replace("type(field(start)) is type(start)", "len(field(start))")
+    project.write(lenient, "site-packages/solver.py", imports="")
+    assert project.run_repro().returncode == 0, ran.code
+
+
+def test_what_made_a_value_that_lacks_an_attribute_stays(project):
+    ran = project.write("""
+        from jax.experimental import sparse
+        print(jnp.tanh(3.0))
+        sparse.sparsify(lambda m: (m * 2).todense())(sparse.BCOO.fromdense(jnp.eye(2)))
+    """).shrink()
+    assert "sparsify" in ran.code and "tanh" not in ran.code

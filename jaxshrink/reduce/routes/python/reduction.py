@@ -19,7 +19,7 @@ from jaxshrink.reduce.routes.python.project import Project
 from jaxshrink.search import Pass, Search
 from jaxshrink.source import Code, CodeContext
 from jaxshrink.symptoms import Diagnosis, SourceRules
-from jaxshrink.symptoms.in_source import possible_controls, terms_for
+from jaxshrink.symptoms.in_source import possible_controls, stays_without_controls, terms_for
 
 # The instrumented run is slower than a plain one.
 FOLLOW_PATIENCE = 3
@@ -75,6 +75,8 @@ class Reduction:
         )
         for step in opening:
             search.run(step)
+        if terms.without_controls and not controls:
+            self._judge = self._judge.also(*stays_without_controls(search.best))
         if controls and search.best.tokens > FAR_FROM_SMALL and not self._diagnosis.needs_no_small_repro:
             search.consider(self._shortcut(search.best, lenient, opening, passes))
         search.run_until_stable(passes)
