@@ -182,6 +182,7 @@ def kernels(draw):
 TRANSFORMED = [
     "return jax.grad(lambda x, y, z: (jnp.sin(x) * y).sum(), (0, 1, 2))(x, y, y)",
     "return jnp.cos(jax.vmap(lambda x, y: jax.nn.softmax(x + y, axis=0))(x, y))",
+    "return jax.vmap(lambda x: jnp.logaddexp(x, np.float32(2)))(x)",
     "return jnp.cos(jax.jvp(jnp.sin, (x,), (y,))[1])",
     "c = jax.checkpoint(lambda: jnp.sin(1.0))()\n"
     "    return jax.grad(lambda a: jax.vmap(lambda b: a * b)(x).sum())(c)",

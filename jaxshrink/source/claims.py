@@ -140,11 +140,11 @@ def left_undone(code: Code) -> int:
     return sum(not isinstance(only(statement), cst.Return) for statement in later)
 
 
-def results_handed_back(code: Code) -> set[str]:
-    """The kinds that the program's functions have returned to other code than the program's."""
+def results_handed_back(code: Code) -> set[tuple[str, str]]:
+    """The kind and the outline of what the program's functions have returned to other code than its own."""
     tree, execution = code.tree, code.execution
     called = {dotted(call.func) for call in tree.walk(cst.Call)}
-    kinds = set()
+    found = set()
     for function in tree.walk((cst.Lambda, cst.FunctionDef)):
         results: list[cst.CSTNode | None] = []
         if isinstance(function, cst.Lambda):
@@ -154,13 +154,17 @@ def results_handed_back(code: Code) -> set[str]:
             results = [one.value for one in returns]
             is_under_way = any(function in tree.ancestors(node) for node in execution.unfinished)
             if not (returns or is_under_way or execution.never_ran(function.body) or function.decorators):
-                kinds.add("other")
-        kinds |= {execution.values[result].kind for result in results if result in execution.values}
-    return kinds
+                found.add(("other", ""))
+        values = [execution.values[result] for result in results if result in execution.values]
+        found |= {(value.kind, value.outline) for value in values}
+    return found
 
 
-def hands_back_only(code: Code, kinds: set[str]) -> bool:
-    return not kinds or all(any(_may_become(old, new) for old in kinds) for new in results_handed_back(code))
+def hands_back_only(code: Code, first: set[tuple[str, str]], exactly: bool) -> bool:
+    results = results_handed_back(code)
+    if exactly:
+        return results <= first
+    return not first or all(any(_may_become(old, new) for old, _ in first) for new, _ in results)
 
 
 def _may_become(old: str, new: str) -> bool:

@@ -13,7 +13,6 @@ from jaxshrink.source import Code
 from jaxshrink.symptoms.symptom import Diagnosis, SourceRules
 
 OWN_CHECK, ADVICE = "The failure is the program's own check", "With --reference, more can be removed."
-JAXS_OR_OWN = re.compile(r"jax(lib)?[.:]|__main__|$")  # of a failure's origin
 
 PERMITS = {
     r"^(Tracer\w*Conversion|Concretization\w*)Error": ("ensure_compile_time_eval(", "disable_jit("),
@@ -52,7 +51,7 @@ def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code) -> Terms
     claim = None if rules.from_a_step else source.claim(original)
     if claim or rules.from_an_exit:
         return _for_its_own_check(original, claim)
-    call = source.FailingCall(is_a_librarys=not JAXS_OR_OWN.match(diagnosis.failure.origin))
+    call = source.FailingCall(_is_a_librarys(diagnosis.failure))
     call.keeps_kinds(original)
     stays = [Stay("the kinds of the failing call's arguments", call.keeps_kinds, is_costly=True)]
     if rules.from_tracing:
@@ -72,6 +71,10 @@ def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code) -> Terms
     return replace(terms, stays=tuple(stays))
 
 
+def _is_a_librarys(failure: Failure) -> bool:
+    return re.split("[.:]", failure.origin)[0] not in ("jax", "jaxlib", "__main__", "")
+
+
 def _is_easily_earned(failure: Failure) -> bool:
     """Whether almost any made-up value gets this refusal, so that what made the real one must stay."""
     is_pythons = failure.origin.startswith("__main__") or failure.origin.endswith(":__getattr__")
@@ -80,13 +83,15 @@ def _is_easily_earned(failure: Failure) -> bool:
     return failure.matches("vmap out_axes.*batched|vmap has mapped output")  # of a branch's constant
 
 
-def stays_without_controls(start: Code) -> list[Stay]:
+def stays_without_controls(failure: Failure, start: Code) -> list[Stay]:
     """An edit could make an earlier call fail with the same words, or hand a library nonsense."""
     undone, results = source.left_undone(start), source.results_handed_back(start)
     return [
         Stay("the place of the failure", lambda code: source.left_undone(code) <= undone, is_costly=True),
         Stay(
-            "what its functions hand back", lambda code: source.hands_back_only(code, results), is_costly=True
+            "what its functions hand back",
+            lambda code: source.hands_back_only(code, results, _is_a_librarys(failure)),
+            is_costly=True,
         ),
     ]
 

@@ -50,7 +50,7 @@ def code(result):
 
 def assert_is_the_bare_failure(result):
     assert MESSAGE in result.failure.message
-    assert "jnp.zeros(" in code(result) and "jax.jit(" in code(result)
+    assert "jnp.zeros" in code(result) and "jax.jit(" in code(result)
     assert result.after.tokens <= 30, result.repro
     assert not result.notes
 

@@ -19,7 +19,7 @@ from typing import Any, Literal
 import psutil
 
 from jaxshrink.execute.confinement import Walls, Witness
-from jaxshrink.execute.processes.lifetime import forget, keep
+from jaxshrink.execute.processes.lifetime import REAPER, forget, keep
 from jaxshrink.text import decoded
 
 # Enough for an error that dumps its module; a program that prints gigabytes loses the start.
@@ -207,7 +207,9 @@ class Child:
             for process in [root, *root.children(recursive=True)]:
                 with contextlib.suppress(psutil.Error, ProcessLookupError):
                     total += process.memory_info().rss
-                    if os.getpgid(process.pid) == process.pid and process.pid not in self._groups:
+                    is_new = os.getpgid(process.pid) == process.pid and process.pid not in self._groups
+                    # The reaper of an inner jaxshrink is a descendant for a moment, and must outlive it.
+                    if is_new and REAPER not in process.cmdline():
                         self._groups.add(process.pid)
                         keep(process.pid)
         return total

@@ -11,16 +11,15 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+REAPER = str(Path(__file__).with_name("reaper.py"))
 _LOCK = threading.Lock()
-
-
 SIGNAL_SECONDS = 0.2  # a scheduler signals the processes of a job one after another
 
 
 @functools.cache
 def _reaper() -> "subprocess.Popen[bytes]":
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))],
+        [sys.executable, "-I", "-S", REAPER],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -76,7 +76,7 @@ class Reduction:
         for step in opening:
             search.run(step)
         if terms.without_controls and not controls:
-            self._judge = self._judge.also(*stays_without_controls(search.best))
+            self._judge = self._judge.also(*stays_without_controls(self._diagnosis.failure, search.best))
         if controls and search.best.tokens > FAR_FROM_SMALL and not self._diagnosis.needs_no_small_repro:
             search.consider(self._shortcut(search.best, lenient, opening, passes))
         search.run_until_stable(passes)
