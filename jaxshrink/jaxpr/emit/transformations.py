@@ -172,6 +172,8 @@ def _(at: Site, *operands: Expr, in_axes: Any, out_axes: Any, size: int, **param
     loop = f" for i in range({int(size)})" if size > 1 else ""
     tolerances = {"rtol": 0.01, "atol": 0.01} if check == "loop" else {}
     looped = Expr(f"[{member.text}{loop}]", imports=member.imports)
+    if size > 1 and len(out_axes) == 1 and set(in_axes) == {0}:
+        looped = call("list", call("map", function, *operands))
     return call("np.testing.assert_allclose", mapped, looped, **tolerances)
 
 

@@ -88,7 +88,8 @@ def wrong_map(function: Any, arguments: Sequence[Any], in_axes: Sequence[int]) -
         if is_gross(error := largest_difference(got, want), want):
             moved = [looped([nudged(x, sign) for x in arguments])[which] for sign in (1, -1)]
             if error > MARGIN * max(largest_difference(other, want) for other in moved):
-                return {"check": "exact loop" if are_whole(got, want) else "loop", "which": which}
+                is_exact = jnp.issubdtype(mapped[which].dtype, np.integer) or are_whole(got, want)
+                return {"check": "exact loop" if is_exact else "loop", "which": which}
     return None
 
 
