@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from jaxshrink.execute.failure import Failure, Phase, exceptions_in
+from jaxshrink.execute.failure import Failure, Phase, exceptions_in, fingerprint
 from jaxshrink.execute.machines import Machine, Outcome, Source
 
 MOST_OTHERS = 20
-SHORTEST_START = 16  # characters
+SHORTEST_START = 16  # characters, without a status code or numbers
 logger = logging.getLogger(__name__)
 
 
@@ -62,7 +62,7 @@ class SameFailure:
         if not (self._latest and first.same_place(self._latest)) or first.same_as(self._latest):
             return False
         start = os.path.commonprefix([f.message for f in (self.target, first, self._latest)])  # noqa: RUF071
-        self.match = re.escape(start) if len(start) >= SHORTEST_START else None
+        self.match = re.escape(start) if len(fingerprint(start)) >= SHORTEST_START else None
         return bool(self.match)
 
     def is_target(self, failure: Failure) -> bool:

@@ -33,8 +33,8 @@ class Trials:
     _passed: dict[tuple[bytes, Control], bool] = field(default_factory=dict)
     _tries: dict[bytes, tuple[str, ...]] = field(default_factory=dict)
     _probed: bool = False
-    _has_hurried: bool = False
-    _haste_has_misled: bool = False
+    _has_skipped_optimizing: bool = False
+    _needs_optimizing: bool = False
 
     @property
     def rate(self) -> float | None:
@@ -125,25 +125,33 @@ class Trials:
         sets = (not self._probed) + twice
         return any(self.turns_out_flaky(source) for _ in range(sets))
 
-    def hurry(self, failing: Candidate | None = None) -> None:
-        """Compile in haste from now on. If the compiler may be at fault, give a candidate to try that on."""
-        self.machine.in_haste = self.machine.starts_processes and not (self.tally or self._haste_has_misled)
-        if failing and self.machine.in_haste:
-            self.machine.in_haste = bool(self._check(failing.source, failing.last_phase))
-        self._has_hurried |= self.machine.in_haste
+    def skip_optimizing(self, failing: Candidate) -> None:
+        """Leave machine code unoptimized from now on, which is quicker, if the candidate still fails so."""
+        if self.machine.starts_processes and not (self.tally or self._needs_optimizing):
+            self.machine.unoptimized = True
+            self.machine.unoptimized = bool(self._check(failing.source, failing.last_phase))
+            self._has_skipped_optimizing = self.machine.unoptimized
+
+    def take_more_care(self, unconfirmed: Source) -> bool:
+        """For a result that does not fail plainly. False if nothing is left to try."""
+        if not self._has_skipped_optimizing:
+            return self.turns_out_flaky(unconfirmed) or self.isolate()
+        self._has_skipped_optimizing, self._needs_optimizing = False, True
+        self._forget()
+        return True
 
     def isolate(self) -> bool:
-        """Forget all verdicts, and make checks more like plain runs. False if they cannot be more so."""
-        if self._has_hurried:
-            self.machine.in_haste, self._has_hurried, self._haste_has_misled = False, False, True
-        elif self.machine.isolation == Isolation.FRESH:
+        """Forget all verdicts, and share less between checks. False if nothing is shared as it is."""
+        if self.machine.isolation == Isolation.FRESH:
             return False
-        else:
-            self.machine.isolation = Isolation(self.machine.isolation + 1)
+        self.machine.isolation = Isolation(self.machine.isolation + 1)
+        self._forget()
+        return True
+
+    def _forget(self) -> None:
         self.machine.restart_workers()
         self._cache.clear()
         self._passed.clear()
-        return True
 
     def _estimate_rate(self, source: Source, hits: int, runs: int) -> None:
         # JAX would not compile the same function twice in one process.

@@ -122,6 +122,7 @@ class Compiled(Message):
     function: str
     origin: list[Any]  # of the call
     seconds: float  # for lowering and compiling
+    in_a_callback: bool = False  # while another computation ran
 
 
 @dataclass(frozen=True)
@@ -266,7 +267,7 @@ class Request(Message):
     last_phase: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     seeks_a_hang: bool = False
-    in_haste: bool = False
+    unoptimized: bool = False
 
 
 @dataclass(frozen=True)

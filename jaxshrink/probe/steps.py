@@ -22,6 +22,14 @@ class Marker:
         self._dispatched: queue.SimpleQueue[Any] | None = None
         self._writing = threading.RLock()
 
+    @property
+    def is_in_a_step(self) -> bool:
+        return bool(self._under_way)
+
+    @property
+    def is_following(self) -> bool:
+        return bool(self._running or (self._dispatched and not self._dispatched.empty()))
+
     def clear(self) -> None:
         """A new worker waits for a request first: the driver may still be reading its forerunner's step."""
         self._write()
@@ -31,12 +39,14 @@ class Marker:
 
     @contextlib.contextmanager
     def step(self, phase: str, computation: int, call: int = 0) -> Iterator[None]:
-        self._under_way.append(step := [phase, computation, call, time.time()])
+        with self._writing:
+            self._under_way.append(step := [phase, computation, call, time.time()])
         self._write()
         try:
             yield
         finally:
-            self._under_way.remove(step)
+            with self._writing:
+                self._under_way = [other for other in self._under_way if other is not step]
             self._write()
 
     def follow(self, computation: int, call: int, wait: Callable[[], object]) -> None:
@@ -53,6 +63,8 @@ class Marker:
             self._write()
             with contextlib.suppress(Exception):  # the program will meet it; or it has donated the result
                 wait()
+            for step in self._under_way[:]:  # so far, it may only have waited for its turn
+                step[-1] = time.time()
             self._running, wait = [], None
             self._write()
 

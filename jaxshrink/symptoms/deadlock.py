@@ -1,5 +1,6 @@
 """Calls that were dispatched ahead wait for a callback, whose own computation waits for them."""
 
+import functools
 from dataclasses import replace
 
 from jaxshrink.errors import Declined
@@ -9,7 +10,8 @@ from jaxshrink.jaxpr.graph.starts import flattened
 from jaxshrink.jaxpr.graph.surgery import changed
 from jaxshrink.jaxpr.program import ONES
 from jaxshrink.judge.controls import WAITING
-from jaxshrink.recording import Evidence, Unreadable
+from jaxshrink.probe.protocol import Compiled
+from jaxshrink.recording import Evidence, Recording, Unreadable
 from jaxshrink.symptoms import hang, suspects
 from jaxshrink.symptoms.bench import Start, filled
 from jaxshrink.symptoms.symptom import Sighting
@@ -25,8 +27,12 @@ def recognise(evidence: Evidence) -> Sighting | None:
         return None
     if not (calls_back and evidence.can_run_again):
         return None
-    waited = evidence.again("with a wait after each call", every_call=True)
-    return sighting if suspects.is_the_cause(evidence, suspects.RUNNING_AHEAD, waited) else None
+    return sighting if suspects.is_the_cause(evidence, suspects.RUNNING_AHEAD, _waited(evidence)) else None
+
+
+@functools.lru_cache(maxsize=1)
+def _waited(evidence: Evidence) -> Recording:
+    return evidence.again("with a wait after each call", every_call=True)
 
 
 class DeadlockBench(hang.HangBench):
@@ -34,6 +40,8 @@ class DeadlockBench(hang.HangBench):
 
     def start(self) -> Start:
         assert self.recording.step is not None
+        if not any(event.in_a_callback for event in _waited(self.evidence).events(Compiled)):
+            raise Declined("none of its callbacks was seen to compute with JAX")
         guilty = self.read(self.recording, self.recording.step.computation)
         whole = filled(flattened(self.printable(guilty)), ONES)
         self.hold_to(WAITING)

@@ -61,7 +61,7 @@ def while_running(evidence: Evidence) -> Sighting | None:
 
 class HangBench(StepBench):
     size_passes = graph.COARSE_SIZES
-    hurries = False
+    may_skip_optimizing = False
 
     def needs_values(self, start: Program) -> bool:
         return False  # recording them would hang too

@@ -46,7 +46,7 @@ class MemoryPlan:
 
 class MemoryBench(StepBench):
     size_passes = []  # without a plan, smaller sizes would fill the machine's memory in earnest
-    hurries = False
+    may_skip_optimizing = False
 
     @cached_property
     def plan(self) -> MemoryPlan | None:

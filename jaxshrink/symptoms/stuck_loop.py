@@ -26,7 +26,7 @@ MOST_CARRIES = 6
 class LoopBench(StepBench):
     """The loop stays as it is, since an edit could keep it going for another reason."""
 
-    hurries = False
+    may_skip_optimizing = False
 
     def start(self) -> Start:
         assert self.recording.step is not None

@@ -7,12 +7,12 @@ from dataclasses import replace
 from jaxshrink.errors import Declined
 from jaxshrink.jaxpr import graph
 from jaxshrink.jaxpr.emit import LastLine
-from jaxshrink.jaxpr.program import Assertion, Program, Style
+from jaxshrink.jaxpr.program import ONES, ZEROS, Assertion, Program, Style
 from jaxshrink.judge import SameFailure
 from jaxshrink.probe.protocol import ProgramFailed, TransformationSaved
 from jaxshrink.recording import Evidence, Recording
 from jaxshrink.symptoms import suspects
-from jaxshrink.symptoms.bench import Bench, Stages, Start
+from jaxshrink.symptoms.bench import Bench, Stages, Start, filled
 from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers
 from jaxshrink.symptoms.wrong_result import DISAGREES
 
@@ -44,8 +44,12 @@ class NumpyBench(Bench):
             guilty = self.read(self.recording, number)
             start = self.accepted(replace(guilty, style=Style.EAGER))
             if start and self._is_the_cause(guilty.equations[0].params["path"], is_alone=len(calls) == 1):
-                return Start(guilty, start)
+                return Start(guilty, self._without_its_values(start) or start)
         raise Declined("none of its calls was shown to differ from NumPy's and to cause the failure")
+
+    def _without_its_values(self, start: Program) -> Program | None:
+        """Only if any will do. On some, such as points that are not in order, the two differ anyway."""
+        return self.accepted(filled(start, ONES)) and self.accepted(filled(start, ZEROS))
 
     def _is_the_cause(self, path: str, is_alone: bool) -> bool:
         ours = path.replace(":", ".")
@@ -64,8 +68,7 @@ class NumpyBench(Bench):
         return replace(program, assertion=Assertion(0, None, tolerance, tolerance))
 
     def stages(self, start: Program) -> Stages:
-        around = [graph.context.drop_settings, graph.transformations.drop_keywords]
-        return [[*around, *graph.VALUES, *graph.SIZES, *graph.SAME_DTYPES, *graph.DIGITS]]
+        return [[graph.context.drop_settings, *graph.SIZES, *graph.SAME_DTYPES]]
 
 
 UNLIKE_NUMPY = Symptom(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from jaxshrink.errors import Declined
 from jaxshrink.execute.failure import Failure
 from jaxshrink.execute.session import Finding, Run
+from jaxshrink.jaxpr import graph
 from jaxshrink.jaxpr.graph.control import Part, unwrapped
 from jaxshrink.jaxpr.graph.dtypes import widened
 from jaxshrink.jaxpr.graph.starts import only
@@ -18,7 +19,7 @@ from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.recording import Evidence
 from jaxshrink.report import Place
 from jaxshrink.symptoms import suspects
-from jaxshrink.symptoms.bench import Start
+from jaxshrink.symptoms.bench import Stages, Start
 from jaxshrink.symptoms.bench.checked import CheckedBench
 from jaxshrink.symptoms.bench.places import place_of
 from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, with_transformed_values
@@ -190,6 +191,11 @@ def _description(equation: Equation) -> str:
 
 class MapBench(CheckedBench):
     job = "wrong_map"
+
+    def stages(self, start: Program) -> Stages:
+        """A `vmap` must agree with a loop on any arguments."""
+        *first, last = super().stages(start)
+        return [*first, [*last, graph.polish.repeat_arguments]]
 
     def start(self) -> Start:
         for guilty, program in self.saved(self.recording, "first call", "vmap"):

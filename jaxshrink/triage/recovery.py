@@ -143,6 +143,8 @@ class Recovery:
             return True
         # With no error to compare, a TypeError may come from what the code or this machine lacks.
         program = attempt.program
+        if program.flaw and failure.error in ("TypeError", "AttributeError") and not claims.quotes(failure):
+            return False  # as a placeholder gets, though the report may name that class
         if claims.summary is None and (
             program.flaw or REINDENTED in program.repairs or is_for_a_device(attempt, claims)
         ):

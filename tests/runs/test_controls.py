@@ -94,3 +94,9 @@ def test_what_made_a_value_that_lacks_an_attribute_stays(project):
         sparse.sparsify(lambda m: (m * 2).todense())(sparse.BCOO.fromdense(jnp.eye(2)))
     """).shrink()
     assert "sparsify" in ran.code and "tanh" not in ran.code
+
+
+def test_a_warm_worker_lets_each_candidate_set_the_number_of_devices(tmp_path):
+    source = f"{IMPORTS}jax.config.update('jax_num_cpu_devices', val=2)\nassert jax.device_count() == 2\n"
+    with Machine(Host(sys.executable), tmp_path, 1, lambda: None) as machine:
+        assert [machine.check(Source(source + "#" * i), 60).passed for i in range(2)] == [True, True]

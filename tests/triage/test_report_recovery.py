@@ -122,6 +122,7 @@ def test_the_reporters_gpu_is_needed_only_if_it_may_be_the_cause(code, title, st
         ("import jaxlib\nreturn jaxlib.x", "It fails.", "needs-repro"),
         ("import jaxlib\nprint(1)\nprint(1, (", "It fails.", "needs-repro"),
         ("import jaxlib\nx = ...\nx + 1", "It fails.", "needs-repro"),
+        ("import jaxlib\nx = ...\nx + 1", "It raises a TypeError.", "needs-repro"),
         ("import jax, unlisted_library\njax.jit(model)(1)", "It fails.", "needs-repro"),
         ("import jaxlib\nint('pinned_host')", "It fails on my TPU.", "needs-hardware"),
         ("import jaxlib", "AttributeError: no such thing here", "not-reproduced"),

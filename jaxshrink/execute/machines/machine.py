@@ -45,7 +45,7 @@ class Machine:
     def __init__(self, host: Host, scratch: Path, jobs: int, tick: Callable[[], None]) -> None:
         self.host, self.scratch, self.tick = host, scratch, tick
         self.isolation = Isolation.WARM
-        self.in_haste = False  # workers leave machine code for the CPU unoptimized
+        self.unoptimized = False  # workers leave machine code for the CPU unoptimized
         self.jobs = jobs
         self.target: Target | None = None  # the absent accelerator that it compiles for
         self._places = jobs  # for workers, in `_idle`
@@ -158,7 +158,9 @@ class Machine:
             if worker.startup not in (None, file.startup):
                 worker.retire()
             worker.startup = file.startup
-            placed = replace(request, path=str(path), seeks_a_hang=bool(hang_after), in_haste=self.in_haste)
+            placed = replace(
+                request, path=str(path), seeks_a_hang=bool(hang_after), unoptimized=self.unoptimized
+            )
             outcome = worker.ask(placed, seconds, hang_after, source.execution_seconds, source.memory)
             if self.isolation > Isolation.WARM or self._refused(outcome):
                 worker.retire()

@@ -29,7 +29,7 @@ PUBLIC_MODULES = {
     "jax.numpy.fft": "jnp.fft",
 }
 PUBLIC_MODULES |= {f"jax.scipy.{part}": f"jax.scipy.{part}" for part in ("special", "linalg", "signal")}
-WITH_FILES = re.compile("save|load|file|txt|regex|memmap|^_")  # which a recording must not reach
+WITH_FILES = re.compile("save|load|file|txt|regex|memmap|^_|^from")  # which a recording must not reach
 MODULE = "xp"  # stands for JAX's module, or for NumPy's
 
 

@@ -113,7 +113,6 @@ POLISH = [
     compositions.give_calls_arguments,
     polish.index_by_constants,
     polish.inline_inputs,
-    polish.repeat_arguments,
     polish.check_shard_maps,
     polish.drop_jit,
 ]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jaxshrink.jaxpr.program.context import Assertion, Budget, Context, Style
 from jaxshrink.jaxpr.program.params import Sharding, parts_of
-from jaxshrink.jaxpr.program.values import ZEROS, Value, is_real
+from jaxshrink.jaxpr.program.values import ZEROS, Fill, Value, is_real
 
 # Their blocks are a detail of the operation, such as a sort's comparison, and are left as they are.
 COMBINERS = ("scatter", "reduce", "select_and_scatter")
@@ -251,4 +251,6 @@ class Program:
     @property
     def has_real_values(self) -> bool:
         expected = self.assertion and self.assertion.expected
-        return any(map(is_real, [*self.values, *([expected] if expected else [])]))
+        arguments = parts_of(tuple(call.params["arguments"] for call in self.walk("public_call")))
+        written = [Fill(number) for number in arguments if isinstance(number, float | complex)]
+        return any(map(is_real, [*self.values, *written, *([expected] if expected else [])]))

@@ -30,10 +30,10 @@ def as_main(path: str) -> Iterator[dict[str, Any]]:
                 builtins.__import__ = real_import
         return real_import(name, names, *rest, **keywords)
 
-    def update(name: str, value: Any) -> None:
+    def update(name: str, val: Any) -> None:
         """Once a backend has started, JAX refuses to set the number of devices, even to what it is."""
-        if name != "jax_num_cpu_devices" or config.get(name) != value:
-            type(jax.config).update(jax.config, name, value)
+        if name != "jax_num_cpu_devices" or config.get(name) != val:
+            type(jax.config).update(jax.config, name, val)
 
     main = type(sys)("__main__")
     main.__file__ = path

@@ -33,17 +33,17 @@ class FarEnough(BaseException):
 
 class Checker(hooks.Listener):
     def __init__(self, marker: str) -> None:
-        self._marker = Marker(marker)
+        self.marker = Marker(marker)
         self._last_phase: str | None = None
         self._failed: tuple[str, BaseException] | None = None
 
     def close(self) -> None:
-        self._marker.close()
+        self.marker.close()
 
     def begin(self, request: Request) -> None:
-        self._marker.clear()
-        self.follow = self._marker.follow if request.seeks_a_hang else None
-        self._last_phase, self._failed, self.in_haste = request.last_phase, None, request.in_haste
+        self.marker.clear()
+        self.follow = self.marker.follow if request.seeks_a_hang else None
+        self._last_phase, self._failed, self.unoptimized = request.last_phase, None, request.unoptimized
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
         return self._step("lower", computation, proceed)
@@ -61,7 +61,7 @@ class Checker(hooks.Listener):
         return {"phase": "trace", **frames.describe(error)}
 
     def _step(self, phase: str, computation: Computation, proceed: Callable[[], Any]) -> Any:
-        with self._marker.step(phase, computation.number):
+        with self.marker.step(phase, computation.number):
             try:
                 result = proceed()
             except Exception as error:
@@ -121,7 +121,7 @@ def answer(checker: Checker, request: Request) -> Answered:
         except BaseException as error:
             if not (isinstance(error, SystemExit) and error.code in (0, None)):
                 raised = checker.describe(error)
-    return Answered(value, raised, left_state=has_lasting_state())
+    return Answered(value, raised, left_state=has_lasting_state() or checker.marker.is_following)
 
 
 def _send(pipe: int, message: Message) -> None:

@@ -28,6 +28,7 @@ class Computation:
     jaxpr: Any
     options: dict[str, Any]  # the other arguments of the lowering: shardings, donation, platforms
     calls: int = 0
+    has_callbacks: bool = False  # known once it is called
     compiler_options: dict[str, Any] = field(default_factory=dict)
     backend: tuple[str, str] | None = None  # the platform and the kind of device, once it is compiled
 
@@ -66,8 +67,9 @@ class Listener:
     hears_calls = True  # and so waits for them
     # It gets `fast_call` for each call that it does not hear. Nothing is donated, so that can be repeated.
     sees_fast_calls = False
-    in_haste = False  # LLVM does not optimize, which makes compiling up to three times as quick
-    follow: Callable[..., None] | None = None  # waits for later calls in the program's place
+    unoptimized = False  # LLVM does not optimize, which makes compiling up to three times as quick
+    follow: Callable[..., None] | None = None  # waits for later calls, once a computation has called back
+    _has_callbacks = False
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
         return proceed()
@@ -80,7 +82,8 @@ class Listener:
 
     def wait(self, computation: Computation, results: Any) -> None:
         """Without the wait, a later computation would get the blame. With it, a deadlock may vanish."""
-        if self.follow and computation.calls > 1:
+        self._has_callbacks |= bool(computation.has_callbacks)
+        if self.follow and self._has_callbacks and computation.calls > 1 and not computation.overwritten:
             self.follow(computation.number, computation.calls, lambda: jax.block_until_ready(results))
         else:
             jax.block_until_ready(results)
@@ -157,7 +160,7 @@ def _patch_the_steps() -> None:
     ) -> Any:
         if not (computation := origin(module)):
             return proceed()
-        if _listeners[0].in_haste and backend.platform == "cpu":
+        if _listeners[0].unoptimized and backend.platform == "cpu":
             options.executable_build_options.debug_options.xla_backend_optimization_level = 0
         computation.backend = backend.platform, backend.devices()[0].device_kind
         with unheard():
@@ -169,7 +172,7 @@ def _patch_the_steps() -> None:
     def _(proceed: Callable[[], Any], executor: Any, *arguments: Any) -> Any:
         if not (_listeners[0].hears_calls and (computation := origin(executor.xla_executable))):
             return proceed()
-        computation.calls += 1
+        computation.calls, computation.has_callbacks = computation.calls + 1, executor.has_host_callbacks
         kept = [argument for i, argument in enumerate(arguments) if i in executor.kept_var_idx]
         kept += getattr(getattr(executor, "mut", None), "in_mut", ())
         kept = [getattr(getattr(argument, "_refs", None), "_buf", argument) for argument in kept]

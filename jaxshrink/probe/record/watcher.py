@@ -55,7 +55,8 @@ class Watcher(hooks.Listener):
         self._note_compiler(computation)
         started = time.monotonic() - self._lowering_seconds
         executable = self._step("compile", computation, proceed)
-        self.journal.write(Compiled(computation.function, list(origins.here()), time.monotonic() - started))
+        seconds, origin = time.monotonic() - started, list(origins.here())
+        self.journal.write(Compiled(computation.function, origin, seconds, self._marker.is_in_a_step))
         return executable
 
     def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:

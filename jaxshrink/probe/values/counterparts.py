@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from .derivatives import MARGIN, are_whole, as_numbers, is_gross, largest_difference, nudged
+from .derivatives import MARGIN, as_numbers, is_gross, largest_difference, needs_no_tolerance, nudged
 
 MODULES = ["jax.numpy", "jax.numpy.linalg", "jax.numpy.fft"]
 MODULES += ["jax.scipy.special", "jax.scipy.linalg", "jax.scipy.signal"]
@@ -55,7 +55,7 @@ def unlike_numpy(
         ):
             return {
                 "which": which,
-                "is_exact": are_whole(got, want),
+                "is_exact": needs_no_tolerance(result, want),
                 "is_finite": bool(np.isfinite(want).all()),
             }
     return None

@@ -88,7 +88,7 @@ def wrong_map(function: Any, arguments: Sequence[Any], in_axes: Sequence[int]) -
         if is_gross(error := largest_difference(got, want), want):
             moved = [looped([nudged(x, sign) for x in arguments])[which] for sign in (1, -1)]
             if error > MARGIN * max(largest_difference(other, want) for other in moved):
-                is_exact = jnp.issubdtype(mapped[which].dtype, np.integer) or are_whole(got, want)
+                is_exact = needs_no_tolerance(mapped[which], want)
                 return {"check": "exact loop" if is_exact else "loop", "which": which}
     return None
 
@@ -105,12 +105,10 @@ def is_gross(error: float, want: Any) -> bool:
     return bool(error > 0.05 * max(1, np.abs(want[np.isfinite(want)]).max(initial=0)))
 
 
-def are_whole(*arrays: Any) -> bool:
-    """Then nothing was rounded, and an assertion needs no tolerance."""
-    return all(
-        np.array_equal(x, x.round(), equal_nan=True) and not (abs(x[np.isfinite(x)]) > 1e4).any()
-        for x in arrays
-    )
+def needs_no_tolerance(result: Any, want: Any) -> bool:
+    """Whether nothing is rounded: the result has integers, or has each wanted number in some place."""
+    has_integers = not jnp.issubdtype(result.dtype, np.inexact)
+    return has_integers or bool(np.isin(want[np.isfinite(want)], as_numbers(result)).all())
 
 
 def largest_difference(got: Any, want: Any) -> float:

@@ -35,9 +35,9 @@ def _take(route: Reduce, session: Session, diagnosis: Diagnosis, checkpoints: Ch
     while isinstance(repro := route(session, diagnosis, checkpoints), Repro):
         if checkpoints.confirm(repro):
             return None
-        refusal, trials = checkpoints.refusal, diagnosis.trials
+        refusal = checkpoints.refusal
         if isinstance(refusal, Forbidden):
             return refusal
-        if diagnosis.symptom.is_timed or not (trials.turns_out_flaky(repro.source) or trials.isolate()):
+        if diagnosis.symptom.is_timed or not diagnosis.trials.take_more_care(repro.source):
             return None if checkpoints.fall_back() else refusal
     return repro

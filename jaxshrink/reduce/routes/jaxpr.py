@@ -28,16 +28,14 @@ def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> 
     except Declined as reason:
         return reason
     finally:
-        session.machine.in_haste = False
+        session.machine.unoptimized = False
 
 
 def _reduced(session: Session, diagnosis: Diagnosis, bench: Bench, checkpoints: Checkpoints) -> Repro:
     session.log.doing("find_a_start")
-    if bench.hurries and not diagnosis.symptom.may_be_the_compilers:
-        diagnosis.trials.hurry()
     guilty, start = bench.start()
-    if bench.hurries and diagnosis.symptom.may_be_the_compilers and bench.last_phase != "lower":
-        diagnosis.trials.hurry(bench.candidate(start))
+    if bench.may_skip_optimizing and bench.last_phase != "lower":
+        diagnosis.trials.skip_optimizing(bench.candidate(start))
     if session.options.private:
         start = _anonymous(bench, start)
     before = Size(guilty.equation_count, guilty.largest_array, diagnosis.evidence.tokens)

@@ -49,7 +49,7 @@ def filled(program: Program, value: Value) -> Program:
 class Bench(Questions):
     size_passes = graph.SIZES
     type_passes = graph.TYPES
-    hurries = True  # unless it measures, its checks may leave machine code unoptimized
+    may_skip_optimizing = True  # unless it measures, its checks may leave machine code unoptimized
 
     def __init__(self, evidence: Evidence, recording: Recording, judge: Judge) -> None:
         super().__init__(evidence.session, judge.trials)

@@ -53,7 +53,7 @@ class OverBudget(SameFailure):
 class CostBench(Bench):
     last_line = LastLine.MEASURE
     last_phase = None
-    hurries = False
+    may_skip_optimizing = False
     size_passes = [graph.sizes.sizes_to_one, graph.sizes.sizes_to_two]
     type_passes = graph.SAME_DTYPES  # another dtype is other machine code, with slowdowns of its own
 
