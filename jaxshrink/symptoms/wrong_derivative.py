@@ -19,7 +19,7 @@ from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.recording import Evidence
 from jaxshrink.report import Place
 from jaxshrink.symptoms import suspects
-from jaxshrink.symptoms.bench import Stages, Start
+from jaxshrink.symptoms.bench import Start
 from jaxshrink.symptoms.bench.checked import CheckedBench
 from jaxshrink.symptoms.bench.places import place_of
 from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, with_transformed_values
@@ -191,11 +191,7 @@ def _description(equation: Equation) -> str:
 
 class MapBench(CheckedBench):
     job = "wrong_map"
-
-    def stages(self, start: Program) -> Stages:
-        """A `vmap` must agree with a loop on any arguments."""
-        *first, last = super().stages(start)
-        return [*first, [*last, graph.polish.repeat_arguments]]
+    polish_passes = [*graph.POLISH, graph.polish.repeat_arguments]  # any arguments must agree with a loop
 
     def start(self) -> Start:
         for guilty, program in self.saved(self.recording, "first call", "vmap"):

@@ -337,3 +337,12 @@ def test_a_cut_that_every_release_would_refuse_does_not_keep_what_must_stay(body
         program, lambda e: [] if e.id == equation.id else [e], {equation.results[0].id: equation.operands[0]}
     )
     assert not all(stay.holds(cut) for stay in stays)
+
+
+def test_the_mask_of_a_public_function_stays_boolean():
+    (program, _) = with_transformations(
+        "return jax.nn.logsumexp(jax.jit(jnp.sin)(x), where=jax.jit(jnp.isnan)(y))"
+    )
+    assert program.walk("public_call") and {"bool": "float32"} not in list(
+        graph.dtypes.plainer_dtypes(program)
+    )

@@ -128,7 +128,16 @@ def test_the_reporters_gpu_is_needed_only_if_it_may_be_the_cause(code, title, st
         ("import jaxlib", "AttributeError: no such thing here", "not-reproduced"),
         ("import jaxlib\nraise ValueError('coordinator_address should be defined.')", "", "needs-hardware"),
     ],
-    ids=["no-program", "damaged", "left-out", "unlisted", "for-a-device", "only-imports", "many-hosts"],
+    ids=[
+        "no-program",
+        "damaged",
+        "left-out",
+        "named",
+        "unlisted",
+        "for-a-device",
+        "only-imports",
+        "many-hosts",
+    ],
 )
 def test_what_is_no_bug_gets_the_status_of_its_cause(code, prose, status):
     assert recover(code, prose)[0] == status

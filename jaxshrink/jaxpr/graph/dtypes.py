@@ -47,10 +47,11 @@ def plainer_dtypes(program: Program) -> Iterator[Mapping[str, str]]:
 
 
 def _no_floats(program: Program) -> set[str]:
-    """JAX traces a kernel with a float for an index or a semaphore, though no release could run it."""
+    """One release may trace a float for an index, a semaphore or a mask, though none should run it."""
     indexing = [e for e in program.equations if e.params.keys() & {"indexers", "views"}]
     indices = {a.type.dtype for e in indexing for a in e.operands if a.type.is_int and not a.type.ref}
-    return {"token", "float0", "dma_sem", "semaphore", "barrier_semaphore", *indices}
+    masks = {atom.type.dtype for call in program.walk("public_call") for atom in call.operands} & {"bool"}
+    return {"token", "float0", "dma_sem", "semaphore", "barrier_semaphore", *indices, *masks}
 
 
 @one_at_a_time(with_dtypes)

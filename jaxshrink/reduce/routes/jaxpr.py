@@ -6,7 +6,6 @@ from functools import partial
 from jaxshrink.errors import Declined
 from jaxshrink.execute.environments import pins_of
 from jaxshrink.execute.session import Session
-from jaxshrink.jaxpr import graph
 from jaxshrink.jaxpr.graph.names import private_names, with_made_up_names
 from jaxshrink.jaxpr.graph.simplicity import simplicity
 from jaxshrink.jaxpr.program import Equation, Program
@@ -52,7 +51,7 @@ def _reduced(session: Session, diagnosis: Diagnosis, bench: Bench, checkpoints: 
         reducing.run_until_stable(stages[-1])
 
     polishing = search(reducing.best, key=bench.reading_cost, settle=bench.readable)
-    polishing.run_until_stable(graph.POLISH)
+    polishing.run_until_stable(bench.polish_passes)
     return repro(polishing.best)
 
 

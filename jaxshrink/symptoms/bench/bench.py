@@ -49,6 +49,7 @@ def filled(program: Program, value: Value) -> Program:
 class Bench(Questions):
     size_passes = graph.SIZES
     type_passes = graph.TYPES
+    polish_passes = graph.POLISH
     may_skip_optimizing = True  # unless it measures, its checks may leave machine code unoptimized
 
     def __init__(self, evidence: Evidence, recording: Recording, judge: Judge) -> None:
