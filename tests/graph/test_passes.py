@@ -7,6 +7,7 @@ import os
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -25,7 +26,7 @@ from jaxshrink.jaxpr.graph.loops import surely_ends, with_stopped_loops
 from jaxshrink.jaxpr.graph.simplicity import simplicity
 from jaxshrink.jaxpr.graph.sizes import free_sizes, with_sizes
 from jaxshrink.jaxpr.graph.starts import flattened, parts
-from jaxshrink.jaxpr.graph.surgery import rebuilt, removed
+from jaxshrink.jaxpr.graph.surgery import changed, rebuilt, removed
 from jaxshrink.jaxpr.program.decode import decode_program, decode_type
 from jaxshrink.jaxpr.program.edits import settled
 from jaxshrink.probe.capture import (
@@ -36,7 +37,7 @@ from jaxshrink.probe.capture.blocks import Capture
 from jaxshrink.probe.capture.encode import Encoder
 from jaxshrink.probe.check import jobs, release
 from jaxshrink.search import Search
-from jaxshrink.symptoms.bench.misuses import no_misuse_beyond
+from jaxshrink.symptoms.bench.misuses import mixes_varying_axes, no_misuse_beyond, results_are_split
 
 quick = functools.partial(
     settings, deadline=None, database=None, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
@@ -346,3 +347,19 @@ def test_the_mask_of_a_public_function_stays_boolean():
     assert program.walk("public_call") and {"bool": "float32"} not in list(
         graph.dtypes.plainer_dtypes(program)
     )
+
+
+def test_a_checked_shard_map_keeps_its_results_split_and_is_seen_to_mix_varying_axes():
+    mesh, split = "jax.sharding.Mesh(jax.devices()[:1], 'x')", "jax.P('x')"
+    mapped = f"jax.shard_map(lambda a: a * y, mesh={mesh}, in_specs={split}, out_specs={split})"
+    (program, _) = with_transformations(f"return {mapped}(x)")
+    (outer,) = program.walk("shard_map")
+    assert results_are_split(program) and not mixes_varying_axes(program)
+    uncast = rebuilt(
+        program,
+        lambda e: [] if e.primitive == "pvary" else [e],
+        {e.results[0].id: e.operands[0] for e in program.walk("pvary")},
+    )
+    assert mixes_varying_axes(uncast)
+    whole = replace(outer.params["out_specs"][0], spec=())
+    assert not results_are_split(changed(uncast, {outer.id: {"out_specs": (whole,)}}))

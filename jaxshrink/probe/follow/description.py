@@ -71,7 +71,8 @@ def _outline(value: Any) -> str:
 
     def of_leaf(leaf: Any) -> str:
         if is_array(leaf):
-            return f"{leaf.dtype}{leaf.shape}"
+            is_placed = type(leaf).__name__ == "ArrayImpl" and leaf._committed
+            return f"{leaf.dtype}{leaf.shape}{leaf.sharding if is_placed else ''}"
         is_plain = type(leaf).__module__ == "builtins" and not callable(leaf)
         is_placement = isinstance(
             leaf, (jax.sharding.Sharding, jax.sharding.Mesh, jax.sharding.PartitionSpec)

@@ -20,7 +20,7 @@ from jaxshrink.judge import Candidate, Control, Judge, Stay
 from jaxshrink.recording import Evidence, Recording, Unreadable
 from jaxshrink.report import Fields
 from jaxshrink.search import Pass
-from jaxshrink.symptoms.bench.misuses import results_are_split
+from jaxshrink.symptoms.bench.misuses import mixes_varying_axes, results_are_split
 from jaxshrink.symptoms.bench.questions import Questions
 from jaxshrink.text import count_tokens
 
@@ -85,7 +85,12 @@ class Bench(Questions):
         """What must stay, whatever the start."""
         # An endless loop would use up the time limit, unless the check stops before it runs.
         ending = Stay("loops that end", self.loops_end, is_costly=self.last_phase is not None)
-        return [ending, Stay("the split of its results", results_are_split)]
+        binds = Stay(
+            "operands that a bind takes",
+            lambda program: not (mixes_varying_axes(program) and "_p.bind(" in self.source(program).text),
+            is_costly=True,
+        )
+        return [ending, Stay("the split of its results", results_are_split), binds]
 
     def hold_to(self, *clauses: Control | Stay) -> None:
         """Complete the contract from the original, in the place of an earlier try. Only `start` does this."""

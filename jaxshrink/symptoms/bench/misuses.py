@@ -1,6 +1,8 @@
 """A cut can turn a right use of a transformation into one that every release refuses."""
 
-from jaxshrink.jaxpr.program import Atom, Program, Sharding, Var
+from collections.abc import Iterator
+
+from jaxshrink.jaxpr.program import Atom, Equation, Program, Sharding, Var
 from jaxshrink.jaxpr.program.model import CUSTOM_RULES, REVERSE
 from jaxshrink.jaxpr.program.transformations import tracing_of
 from jaxshrink.judge import Stay
@@ -57,17 +59,40 @@ def _pulls_back_through_a_loop(program: Program) -> bool:
 
 def results_are_split(program: Program) -> bool:
     """Whether no checked `shard_map` calls a result replicated that is computed from a split argument."""
-    for outer in program.walk("shard_map"):
-        (block,), params = outer.blocks, outer.params
-        varying: dict[Atom, set[str]] = dict(zip(block.inputs, map(_axes, params["in_specs"])))
-        for equation in block.equations:
-            if not (equation.blocks or equation.has_effect or equation.params.keys() & {"axes", "axis_name"}):
-                axes = set[str]().union(*(varying.get(atom, ()) for atom in equation.operands))
-                varying |= dict.fromkeys(equation.results, axes)
-        outputs = zip(block.outputs, map(_axes, params["out_specs"]))
-        if params["check"] and any(varying.get(atom, set()) - axes for atom, axes in outputs):
+    for outer, varying in _checked_maps(program):
+        outputs = zip(outer.blocks[0].outputs, map(_axes, outer.params["out_specs"]))
+        if any(varying.get(atom, set()) - axes for atom, axes in outputs):
             return False
     return True
+
+
+def mixes_varying_axes(program: Program) -> bool:
+    """JAX's functions cast such operands to the same axes, and a `bind` refuses them."""
+    for outer, varying in _checked_maps(program):
+        for equation in outer.blocks[0].equations:
+            known = {frozenset(varying[atom]) for atom in equation.operands if atom in varying}
+            if len(known) > 1 and not (equation.blocks or equation.has_effect):
+                return True
+    return False
+
+
+def _checked_maps(program: Program) -> Iterator[tuple[Equation, dict[Atom, set[str]]]]:
+    """Each with the mesh axes along which its variables vary, for those where that is plain."""
+    for outer in program.walk("shard_map"):
+        (block,), params = outer.blocks, outer.params
+        varying: dict[Atom, set[str]] = {
+            var: set() for var in block.free_variables() if var in program.main.inputs
+        }
+        varying |= zip(block.inputs, map(_axes, params["in_specs"]))
+        for equation in block.equations:
+            is_plain = not (
+                equation.blocks or equation.has_effect or equation.params.keys() & {"axes", "axis_name"}
+            )
+            if is_plain and all(atom in varying for atom in equation.operands if isinstance(atom, Var)):
+                axes = set[str]().union(*(varying.get(atom, ()) for atom in equation.operands))
+                varying |= dict.fromkeys(equation.results, axes)
+        if params["check"]:
+            yield outer, varying
 
 
 def _axes(sharding: Sharding) -> set[str]:
