@@ -23,7 +23,7 @@ class Claim:
 
     conditions: tuple[str, ...]
     values: tuple[str, ...]
-    is_commonplace: bool  # one of the values is, or none is telling
+    is_commonplace: bool  # one of the values is, none is telling, or two are equal
 
     def is_written_in(self, code: Code) -> bool:
         return all(condition in code.text for condition in self.conditions)
@@ -53,7 +53,10 @@ def claim(code: Code) -> Claim | None:
     texts = [tree.source[slice(*tree.span(condition))] for condition in conditions]
     values = [execution.values[part] for part in parts if part in execution.values]
     is_commonplace = any(v.is_commonplace for v in values) or not any(v.is_telling for v in values)
-    return Claim(tuple(texts), tuple(v.digest for v in values), is_commonplace)
+    # Equal values fail a check that wants them to differ, and would for good without what should part them.
+    arrays = [value.digest for value in values if "/" in value.kind]
+    wants_a_difference = len(set(arrays)) < len(arrays)
+    return Claim(tuple(texts), tuple(v.digest for v in values), is_commonplace or wants_a_difference)
 
 
 def reasons_to_raise(code: Code) -> set[str]:

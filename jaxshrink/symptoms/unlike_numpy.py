@@ -22,13 +22,20 @@ TOLERANCE, MOST_FUNCTIONS = 0.01, 3
 
 @functools.lru_cache(maxsize=1)
 def recognise(evidence: Evidence) -> Sighting | None:
-    end = evidence.recording.last(ProgramFailed)
-    if not (end and end.place and evidence.can_run_again and doubts_its_numbers(evidence)):
+    is_asked_for = evidence.session.options.compare and not evidence.failure
+    if not (evidence.can_run_again and doubts_its_numbers(evidence)):
         return None
-    if not re.search(A_COMPARISON, f"{end.message} {evidence.subject.line(*end.place[0][:2])}"):
+    if not (is_asked_for or _fails_a_comparison(evidence)):
         return None
     mended = evidence.again("to compare JAX's functions with NumPy's", by_numpy=[])
     return (DISAGREES, mended) if _calls(mended) else None
+
+
+def _fails_a_comparison(evidence: Evidence) -> bool:
+    end = evidence.recording.last(ProgramFailed)
+    if not (end and end.place):
+        return False
+    return bool(re.search(A_COMPARISON, f"{end.message} {evidence.subject.line(*end.place[0][:2])}"))
 
 
 def _calls(recording: Recording) -> list[int]:

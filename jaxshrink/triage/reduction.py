@@ -40,8 +40,8 @@ def reduce(attempt: Attempt, launcher: Launcher, settings: Settings) -> ItemResu
 
 
 def compare(passed: Attempt, launcher: Launcher, settings: Settings) -> ItemResult | None:
-    """Look for a compiled result that differs from the same operations one at a time."""
-    if "jit" not in passed.program.code and "lax." not in passed.program.code:
+    """Look for a result that differs from the same operations one at a time, or from NumPy's or SciPy's."""
+    if not any(word in passed.program.code for word in ("jit", "lax.", "scipy", "np.")):
         return None
     found = shrink(launcher, passed.built.python, passed.script, ["--compare", "--attempts", "1"], settings)
     if found.status == "reduced" and found.facts["kind"] == "wrong-result":

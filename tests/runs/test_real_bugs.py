@@ -96,3 +96,14 @@ def test_a_deadlock_survives_being_watched(project):
     ran = project.shrink("--hang-after", "2", python=None)
     assert ran.result["route"] == "graph" and ran.result["controls"] == ["with a wait after each call"]
     assert project.run_repro().returncode == 0  # a later JAX has the fix
+
+
+def test_a_nan_inside_a_method_of_jaxs_is_not_reduced_to_its_division(project):
+    header = (CASES / "sort-seventeen-operands" / "failing.py").read_text()
+    program = """
+        from jax.scipy.spatial.transform import Rotation
+        jax.config.update("jax_debug_nans", True)
+        print(jnp.tanh(2.0), Rotation.identity().as_rotvec())
+    """
+    ran = project.write(program, imports=header[: header.index('"""')] + IMPORTS).shrink(python=None)
+    assert "as_rotvec()" in ran.code and "tanh" not in ran.code

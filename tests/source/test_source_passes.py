@@ -150,6 +150,12 @@ def test_a_gradient_check_is_a_claim_about_its_arguments():
     assert claims[0].conditions == ("check_grads(jax.lax.stop_gradient, (x,), 1)",) and claims[0] != claims[1]
 
 
+def test_a_check_that_wants_two_results_to_differ_lets_neither_be_rewritten():
+    text = HEAD + "x = jnp.arange(3.0) + 0.5\nassert not jnp.allclose(jnp.roll(x, 3), jnp.roll(x, 6))"
+    assert source.claim(read(text)).is_commonplace
+    assert not source.claim(read(text.replace("not ", "").replace("6", "4"))).is_commonplace
+
+
 def test_trees_that_must_match_lose_the_same_branch():
     text = HEAD + "jax.tree.map(jnp.add, {'a': 1, 'b': 'x'}, {'b': 2, 'a': 1})"
     assert "(jnp.add, 'x', 2)" in after(structures.prune_matching_structures, text)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from jaxshrink.jaxpr.emit.expr import Expr, Unprintable, call, function_of, name
 from jaxshrink.jaxpr.emit.printer import Printer
-from jaxshrink.jaxpr.emit.transformations import MODULE, PUBLIC_MODULES
+from jaxshrink.jaxpr.emit.transformations import MODULE
 
 
 def against_numpy(printer: Printer, values: list[Expr], is_handed_over: bool) -> list[str]:
@@ -19,7 +19,7 @@ def against_numpy(printer: Printer, values: list[Expr], is_handed_over: bool) ->
     result = printer.equation(replace(equation, params={**equation.params, "in_any_module": True})).expr
     if len(equation.results) > 1:
         result = result[equation.results.index(main.outputs[0])]
-    ours, theirs = name(PUBLIC_MODULES[module]), _counterpart(module.removeprefix("jax."))
+    ours, theirs = name(module.replace("jax.numpy", "jnp")), _counterpart(module.removeprefix("jax."))
     if is_handed_over:
         return [printer.text(Expr("probe")(function_of([MODULE, *names], result), ours, theirs, *values))]
     printer.definitions.append(printer.definition("f", [MODULE], [], result))
@@ -32,4 +32,4 @@ def against_numpy(printer: Printer, values: list[Expr], is_handed_over: bool) ->
 def _counterpart(module: str) -> Expr:
     if module.startswith("numpy"):
         return name(module.replace("numpy", "np"))
-    return Expr(module, imports=frozenset([f"import {module}"]))
+    return Expr(module, imports=frozenset([f"import scipy.{module.split('.')[1]}"]))

@@ -21,14 +21,8 @@ from jaxshrink.jaxpr.emit.expr import (
 from jaxshrink.jaxpr.emit.rules import Site, Unpacked, prints
 from jaxshrink.jaxpr.program import Atom, Style
 
-# The modules whose functions a repro may call by a recorded name, and how it spells them.
-PUBLIC_MODULES = {
-    "jax.nn": "jax.nn",
-    "jax.numpy": "jnp",
-    "jax.numpy.linalg": "jnp.linalg",
-    "jax.numpy.fft": "jnp.fft",
-}
-PUBLIC_MODULES |= {f"jax.scipy.{part}": f"jax.scipy.{part}" for part in ("special", "linalg", "signal")}
+# The modules whose functions a repro may call by a recorded name.
+PUBLIC_MODULE = re.compile(r"jax\.(nn|numpy(\.linalg|\.fft)?|scipy\.(special|linalg|signal|stats\.[a-z]\w*))")
 WITH_FILES = re.compile("save|load|file|txt|regex|memmap|^_|^from")  # which a recording must not reach
 MODULE = "xp"  # stands for JAX's module, or for NumPy's
 
@@ -246,7 +240,11 @@ def _(at: Site, *operands: Expr, path: str, arguments: Any, in_any_module: bool 
     if path == "jax.numpy:at.get":
         array, *index = positional
         return call("jnp.asarray", array).dot("at")[index].dot("get")(**keywords)
-    if home not in PUBLIC_MODULES or not function.isidentifier() or WITH_FILES.search(function):
+    if not PUBLIC_MODULE.fullmatch(home) or not function.isidentifier() or WITH_FILES.search(function):
         raise Unprintable(f"a call of {path!r}")
-    callee = Expr(MODULE).dot(function) if in_any_module else name(f"{PUBLIC_MODULES[home]}.{function}")
+    callee = (
+        Expr(MODULE).dot(function)
+        if in_any_module
+        else name(f"{home.replace('jax.numpy', 'jnp')}.{function}")
+    )
     return callee(*positional, **keywords)

@@ -12,7 +12,9 @@ _HOMES = [
     (r"numpy/(linalg|fft)", r"jax.numpy.\1"),
     (r"(?:third_party/)?scipy/stats/([a-z]\w*)", r"jax.scipy.stats.\1"),
     (r"(?:third_party/)?scipy/sparse/linalg", "jax.scipy.sparse.linalg"),
+    (r"scipy/spatial/transform", "jax.scipy.spatial.transform"),
     (r"(?:third_party/)?scipy/(\w+)", r"jax.scipy.\1"),
+    (r"image/scale", "jax.image"),
     (r"numpy/.*", "jax.numpy"),
     (r"nn/functions|ops/special", "jax.nn"),
     (r"random(?:/.*)?", "jax.random"),
@@ -23,11 +25,15 @@ _HOMES = [
 
 @functools.cache
 def public_name(code: CodeType) -> str | None:
-    """Such as "jax.numpy.linalg.norm". None for a function that users do not call."""
+    """Such as "jax.numpy.linalg.norm", or a method of a class of SciPy's. None if users do not call it."""
     path, name = code.co_filename.rpartition("jax/_src/")[2].removesuffix(".py"), code.co_name
+    if "scipy/" in path and re.fullmatch(r"[A-Z]\w*\.\w+", getattr(code, "co_qualname", "")):
+        name = code.co_qualname  # type: ignore[attr-defined, unused-ignore]
     for pattern, home in _HOMES:
         if found := re.fullmatch(pattern, path):
             module = found.expand(home)
-            is_public = not name.startswith("_") and name in getattr(sys.modules.get(module), "__dict__", {})
+            is_public = not name.startswith("_") and name.split(".")[0] in getattr(
+                sys.modules.get(module), "__dict__", {}
+            )
             return f"{module}.{name}" if is_public else None
     return None

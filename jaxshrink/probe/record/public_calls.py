@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import inspect
 import itertools
 import json
 import os
+import pkgutil
 import sys
 import time
 from collections.abc import Callable
@@ -49,7 +51,7 @@ def _listen(module: str, name: str, hear: Callable[[PublicCall, Any], Any]) -> N
 
         return call
 
-    tracing.replace_function(importlib.import_module(module), name, wrap)
+    tracing.replace_function(pkgutil.resolve_name(module), name, wrap)
 
 
 def _saver(watcher: Watcher, call: PublicCall, count: int, why: str) -> Callable[[int, list[Any]], None]:
@@ -87,7 +89,8 @@ def watch_for_a_nan(watcher: Watcher, function: str, line: int) -> None:
         return result
 
     module, _, name = function.rpartition(".")
-    _listen(module, name, hear)
+    if inspect.ismodule(pkgutil.resolve_name(module)):  # a method's object could not be saved
+        _listen(module, name, hear)
 
 
 def mend_by_numpy(watcher: Watcher, paths: list[str]) -> None:
@@ -112,7 +115,7 @@ def mend_by_numpy(watcher: Watcher, paths: list[str]) -> None:
         if any(compat.is_key(x.dtype) for x in results):
             return result
         module, _, name = call.path.removeprefix("jax.").partition(":")
-        counterpart = call.of(getattr(importlib.import_module(module), name))
+        counterpart = call.of(getattr(pkgutil.resolve_name(module), name))
         save = _saver(watcher, call, len(results), "unlike NumPy")
         return tree.unflatten(_on_the_host(mended, call.operands, results))
 
@@ -122,17 +125,18 @@ def mend_by_numpy(watcher: Watcher, paths: list[str]) -> None:
 
 
 def _all_with_a_counterpart() -> list[str]:
+    stats = vars(importlib.import_module("jax.scipy.stats"))
+    distributions = [f"jax.scipy.stats.{name}" for name, value in stats.items() if inspect.ismodule(value)]
     paths = []
-    for module in counterparts.MODULES:
-        theirs = vars(importlib.import_module(module.removeprefix("jax.")))
-        for name, value in vars(importlib.import_module(module)).items():
-            has_methods = inspect.isclass(value) or hasattr(value, "accumulate")  # which a wrapper would hide
-            if (
-                callable(value)
-                and name in theirs
-                and not (has_methods or counterparts.NO_REFERENCE.match(name))
-            ):
-                paths.append(f"{module}:{name}")
+    for module in [*counterparts.MODULES, *distributions]:
+        with contextlib.suppress(ImportError, AttributeError):  # this SciPy lacks it
+            theirs = pkgutil.resolve_name(module.removeprefix("jax."))
+            for name, value in vars(importlib.import_module(module)).items():
+                has_methods = inspect.isclass(value) or hasattr(
+                    value, "accumulate"
+                )  # a wrapper would hide them
+                if callable(value) and not (has_methods or counterparts.NO_REFERENCE.match(name)):
+                    paths += [f"{module}:{name}"] if hasattr(theirs, name) else []
     return paths
 
 
