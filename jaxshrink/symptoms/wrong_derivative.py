@@ -191,7 +191,7 @@ def _description(equation: Equation) -> str:
 
 class MapBench(CheckedBench):
     job = "wrong_map"
-    polish_passes = [*graph.POLISH, graph.polish.repeat_arguments]  # any arguments must agree with a loop
+    polish_passes = graph.POLISH_OF_ANY_VALUES
 
     def start(self) -> Start:
         for guilty, program in self.saved(self.recording, "first call", "vmap"):

@@ -32,4 +32,6 @@ def against_numpy(printer: Printer, values: list[Expr], is_handed_over: bool) ->
 def _counterpart(module: str) -> Expr:
     if module.startswith("numpy"):
         return name(module.replace("numpy", "np"))
+    if not module.startswith("scipy."):
+        raise Unprintable(f"jax.{module}, which has no counterpart")
     return Expr(module, imports=frozenset([f"import scipy.{module.split('.')[1]}"]))

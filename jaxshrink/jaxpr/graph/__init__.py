@@ -116,3 +116,5 @@ POLISH = [
     polish.check_shard_maps,
     polish.drop_jit,
 ]
+# For a failure that would be one whatever the arguments.
+POLISH_OF_ANY_VALUES = [*POLISH, polish.repeat_arguments]
