@@ -102,7 +102,8 @@ def test_a_package_run_as_a_module_becomes_one_file(project):
     assert_is_the_bare_failure(shrink("app.train", module=True))
 
 
-def test_a_pytest_test_with_fixtures_and_parameters_needs_no_pytest_any_more(project):
+def test_a_pytest_test_with_fixtures_and_parameters_needs_no_pytest_any_more(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_DEBUG_TEMPROOT", str(tmp_path))  # or it would tidy up after earlier test runs
     conftest = """
         import jax.numpy as jnp, pytest
         @pytest.fixture(params=[3])
