@@ -36,6 +36,11 @@ def same_failure(failure: Failure, recording: Recording, options: Options) -> Sa
     return SameFailure(failure, match, recording.replacement)
 
 
+def same_words(failure: Failure, recording: Recording, options: Options) -> SameFailure:
+    """For an assertion that jaxshrink writes, whose message goes on with numbers."""
+    return SameFailure(failure, match=failure.message)
+
+
 @dataclass(frozen=True)
 class Symptom:
     recognise: Callable[[Evidence], Sighting | None]

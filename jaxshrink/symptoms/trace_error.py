@@ -45,12 +45,9 @@ class TransformationBench(Bench):
     def _controls(self, start: Program) -> list[Control] | list[Stay]:
         if controls := self.judge.controls_of(self.candidate(start), OF_TRANSFORMATIONS, self.trials.seconds):
             return controls
-        needs_no_jit = Style.EAGER in start.style and self._passes_under_jit(start)
-        return (
-            [Stay("a form that passes under jit", self._passes_under_jit, is_costly=True)]
-            if needs_no_jit
-            else []
-        )
+        if Style.EAGER in start.style and self._passes_under_jit(start):
+            return [Stay("a form that passes under jit", self._passes_under_jit, is_costly=True)]
+        return []
 
     def _passes_under_jit(self, program: Program) -> bool:
         compiled = self.source(replace(program, style=program.style & ~Style.EAGER))

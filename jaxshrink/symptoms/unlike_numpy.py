@@ -8,12 +8,11 @@ from jaxshrink.errors import Declined
 from jaxshrink.jaxpr import graph
 from jaxshrink.jaxpr.emit import LastLine
 from jaxshrink.jaxpr.program import ONES, ZEROS, Assertion, Program, Style
-from jaxshrink.judge import SameFailure
 from jaxshrink.probe.protocol import ProgramFailed, TransformationSaved
 from jaxshrink.recording import Evidence, Recording
 from jaxshrink.symptoms import suspects
 from jaxshrink.symptoms.bench import Bench, Stages, Start, filled
-from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers
+from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, same_words
 from jaxshrink.symptoms.wrong_result import DISAGREES
 
 A_COMPARISON = r"(?i)not equal to tolerance|arrays are not|allclose|isclose|array_equal"
@@ -82,7 +81,7 @@ UNLIKE_NUMPY = Symptom(
     recognise,
     "Gives other values than NumPy or SciPy{where}",
     NumpyBench,
-    criterion=lambda failure, *_: SameFailure(failure, match=failure.message),
+    criterion=same_words,
     steady_in=("trace",),
     passing_is_telling=False,
 )

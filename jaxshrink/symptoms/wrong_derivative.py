@@ -14,7 +14,6 @@ from jaxshrink.jaxpr.graph.surgery import rebuilt
 from jaxshrink.jaxpr.program import Equation, Program, Style, Var
 from jaxshrink.jaxpr.program.model import CUSTOM_RULES, DERIVATIVES
 from jaxshrink.jaxpr.program.transformations import is_checked
-from jaxshrink.judge import SameFailure
 from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.recording import Evidence
 from jaxshrink.report import Place
@@ -22,7 +21,13 @@ from jaxshrink.symptoms import suspects
 from jaxshrink.symptoms.bench import Start
 from jaxshrink.symptoms.bench.checked import CheckedBench
 from jaxshrink.symptoms.bench.places import place_of
-from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, with_transformed_values
+from jaxshrink.symptoms.symptom import (
+    Sighting,
+    Symptom,
+    doubts_its_numbers,
+    same_words,
+    with_transformed_values,
+)
 
 WRONG = Failure("wrong-derivative", "trace", "AssertionError", "Not equal to tolerance")
 MOST_RULES, MOST_USES = 12, 4  # that are judged one by one; and of each rule
@@ -215,7 +220,7 @@ FAILED_CHECK = Symptom(
     failed_check,
     "Gives a wrong derivative{where}",
     DerivativeBench,
-    criterion=lambda failure, *_: SameFailure(failure, match=failure.message),
+    criterion=same_words,
     steady_in=("trace",),
     passing_is_telling=False,
 )

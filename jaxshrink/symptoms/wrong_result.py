@@ -13,13 +13,12 @@ from jaxshrink.jaxpr.emit import LastLine
 from jaxshrink.jaxpr.graph.starts import flattened
 from jaxshrink.jaxpr.program import ONES, Assertion, Data, Fill, Program, Type, Value
 from jaxshrink.jaxpr.program.decode import decode_value
-from jaxshrink.judge import SameFailure
 from jaxshrink.probe.protocol import WrongResult
 from jaxshrink.recording import Evidence
 from jaxshrink.symptoms import suspects
 from jaxshrink.symptoms.bench import Bench, Start
 from jaxshrink.symptoms.own_check import MOST_COMPUTATIONS
-from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers
+from jaxshrink.symptoms.symptom import Sighting, Symptom, doubts_its_numbers, same_words
 
 DISAGREES = Failure("wrong-result", "trace", "AssertionError", "Not equal to tolerance")
 
@@ -110,7 +109,7 @@ WRONG_RESULT = Symptom(
     recognise,
     "Gives a wrong result{where}",
     WrongResultBench,
-    criterion=lambda failure, *_: SameFailure(failure, match=failure.message),
+    criterion=same_words,
     may_be_the_compilers=True,
 )
 UNLIKE_REFERENCE = replace(WRONG_RESULT, recognise=suspect_any_computation, bench=ReferenceBench)

@@ -80,6 +80,8 @@ def _checked_maps(program: Program) -> Iterator[tuple[Equation, dict[Atom, set[s
     """Each with the mesh axes along which its variables vary, for those where that is plain."""
     for outer in program.walk("shard_map"):
         (block,), params = outer.blocks, outer.params
+        if not params["check"]:
+            continue
         varying: dict[Atom, set[str]] = {
             var: set() for var in block.free_variables() if var in program.main.inputs
         }
@@ -91,8 +93,7 @@ def _checked_maps(program: Program) -> Iterator[tuple[Equation, dict[Atom, set[s
             if is_plain and all(atom in varying for atom in equation.operands if isinstance(atom, Var)):
                 axes = set[str]().union(*(varying.get(atom, ()) for atom in equation.operands))
                 varying |= dict.fromkeys(equation.results, axes)
-        if params["check"]:
-            yield outer, varying
+        yield outer, varying
 
 
 def _axes(sharding: Sharding) -> set[str]:

@@ -94,10 +94,7 @@ class Reduction:
         def fails(code: Code) -> Code | None:
             return code if lenient.accepts(self._candidate(code)) else None
 
-        jobs = self._session.machine.jobs
-        search = Search(start, key=lambda code: code.key, fails=fails, jobs=jobs, ledger=self._log.ledger)
-        for step in opening:
-            search.run(step)
+        search = self._searched(opening, start, lambda code: code.key, fails)
         if search.best.tokens <= FAR_FROM_SMALL:
             search.run_until_stable(passes)
         return search.best
@@ -198,12 +195,20 @@ class Reduction:
         return [], original
 
     def _after(self, passes: list[Pass[Code]], start: Code, key: Callable[[Code], Any]) -> Code:
-        search = Search(
-            start, key=key, fails=self._accepted, jobs=self._session.machine.jobs, ledger=self._log.ledger
-        )
+        return self._searched(passes, start, key, self._accepted).best
+
+    def _searched(
+        self,
+        passes: list[Pass[Code]],
+        start: Code,
+        key: Callable[[Code], Any],
+        fails: Callable[[Code], Code | None],
+    ) -> Search[Code]:
+        """A search that has run each pass once, and saves no checkpoint."""
+        search = Search(start, key=key, fails=fails, jobs=self._session.machine.jobs, ledger=self._log.ledger)
         for step in passes:
             search.run(step)
-        return search.best
+        return search
 
     def _follow(self, text: str, instrumented: str) -> list[dict[str, Any]]:
         machine, hang_after = self._session.machine, self._session.options.hang_after
