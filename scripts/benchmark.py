@@ -1,10 +1,11 @@
 """Measure jaxshrink on the corpus, beside Shrink Ray, and on generated programs of growing size.
 
     python scripts/benchmark.py --out figures                 # everything: about an hour
-    python scripts/benchmark.py --out figures --only corpus   # or: shrink-ray, scale, recording
+    python scripts/benchmark.py --out figures --only corpus   # or: defaults, shrink-ray, scale, recording
 
 Each part adds its rows to figures/measurements.json. The tables are made from that file.
-The corpus leaves its repros in figures/cases. Shrink Ray gets as long as jaxshrink took on each case.
+The corpus leaves its repros in figures/cases, and with default options in figures/defaults.
+Shrink Ray gets as long as jaxshrink took on each case.
 """
 
 import json
@@ -13,7 +14,7 @@ from pathlib import Path
 import click
 from benchmarks import corpus, recording, scale, shrink_ray, summary
 
-PARTS = ["corpus", "shrink-ray", "scale", "recording"]
+PARTS = ["corpus", "defaults", "shrink-ray", "scale", "recording"]
 
 
 @click.command(help=__doc__)
@@ -28,7 +29,11 @@ def main(out: Path, only: tuple[str, ...], names: tuple[str, ...], jobs: int) ->
     rows = json.loads(store.read_text()) if store.exists() else {part: {} for part in PARTS}
     cases = [case for case in corpus.cases() if not names or case.name in names]
     parts = {
-        "corpus": ((case.name, corpus.measure(case, jobs, out / "cases" / case.name)) for case in cases),
+        "corpus": (
+            (case.name, corpus.measure(case, jobs, out / "cases" / case.name, "--no-explain"))
+            for case in cases
+        ),
+        "defaults": ((case.name, corpus.measure(case, jobs, out / "defaults" / case.name)) for case in cases),
         "shrink-ray": (
             (case.name, shrink_ray.measure(case, jobs, rows["corpus"][case.name]["seconds"]))
             for case in cases

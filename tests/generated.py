@@ -188,7 +188,7 @@ TRANSFORMED = [
     "    return jax.grad(lambda a: jax.vmap(lambda b: a * b)(x).sum())(c)",
     "f = jax.custom_jvp(jnp.sin)\n"
     "    f.defjvp(lambda p, t: (f(*p), t[0] * 2))\n"
-    "    return jax.grad(lambda x: f(x).sum())(x)",
+    "    return jax.grad(lambda x: jax.grad(lambda x: f(x).sum())(x).sum())(x)",
     "return jax.vjp(lambda x: (jnp.sin(x), jnp.cos(x)), x)[1]((y, y))",
     "f = jax.custom_jvp(lambda x, y: (jnp.sin(x), x * y))\n"
     "    f.defjvp(lambda p, t: (f(*p), (t[0] * p[0], t[1] * 2)))\n"

@@ -20,7 +20,7 @@ WITHOUT_JIT = Control("without jit")
 class Table:
     """Its rows are by a source's text, or by that and how it is run. A source with no row passes."""
 
-    jobs, isolation = 1, Isolation.WARM
+    jobs, isolation, unoptimized, starts_processes = 1, Isolation.WARM, "nothing", True
     host = SimpleNamespace(means=Means("overlay", witnessed=True))
 
     def __init__(self, rows):
@@ -95,6 +95,19 @@ def test_a_source_is_run_once():
 
 def test_a_failure_that_only_a_warm_worker_shows_is_not_confirmed():
     assert "run plainly" in verdict(judge_on({"bug": FAILS, ("bug", "plainly"): PASSES}), "bug")
+
+
+def test_a_search_without_optimizing_is_made_again_with_it_if_its_result_is_not_confirmed():
+    trials = judge_on({"bug": FAILS}).trials
+    trials.skip_optimizing(candidate("passes when unoptimized"))
+    assert trials.machine.unoptimized == "nothing"
+    trials.skip_optimizing(candidate("bug"))
+    assert trials.machine.unoptimized == "all"
+    trials.machine.unoptimized = "nothing"  # as at the end of a route
+    assert trials.take_more_care(Source("bug"))
+    trials.skip_optimizing_operations()
+    trials.skip_optimizing(candidate("bug"))
+    assert (trials.machine.unoptimized, trials.machine.isolation) == ("nothing", Isolation.WARM)
 
 
 def test_a_flaky_failure_is_repeated_and_counted():

@@ -2,7 +2,9 @@
 
 import re
 import shutil
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 from jaxshrink.execute.machines import under
 from jaxshrink.execute.session import Session, of_the_repro
@@ -12,16 +14,15 @@ from jaxshrink.reduce import Repro
 from jaxshrink.report import Fields, scrubbed
 from jaxshrink.report.result import HLO_FILE
 
-MOST_PASSES = 16
 SEARCH_SECONDS = 30  # among the passes, so that the switches get their turn
 MOST_WHEN_TIMED = 2  # each setting that does not help is a wait for --hang-after
 # Without one of these, any program computes something else, and may well be quicker at that.
 NEEDED_FOR_RESULTS = ("copy-insertion", "layout-assignment")
+Ending = Literal["passes", "fails", "other"]  # it "fails" only in the same way
 _BLAMED_BY_THE_VERIFIER = re.compile(r"^Failed after (\S+)", re.MULTILINE)
 
 
 def guilty_pass(session: Session, repro: Repro) -> Fields:
-    """Passes are turned off one at a time. Without half of them at once, XLA mostly fails in a new way."""
     symptom, failure = repro.diagnosis.symptom, repro.diagnosis.failure
     if (
         not symptom.passing_is_telling
@@ -33,10 +34,9 @@ def guilty_pass(session: Session, repro: Repro) -> Fields:
     switches = jax_switches(repro.source)
     if symptom.may_be_the_compilers and failure.phase != "lower" and (dump := _dump(session, repro)):
         failing = _failing_pass(dump, failure.message) if failure.phase == "compile" else None
-        suspects = {without_pass(name): suspect for name, suspect in _suspects(dump, failing).items()}
-        if failure.kind == "slowdown":
-            suspects = {flag: one for flag, one in suspects.items() if one.name not in NEEDED_FOR_RESULTS}
-        guilty = suspects.get(_first_cure(session, repro, list(suspects)[:MOST_PASSES]) or "")
+        suspects = _suspects(dump, failing)
+        names = [name for name in suspects if failure.kind != "slowdown" or name not in NEEDED_FOR_RESULTS]
+        guilty = suspects.get(_guilty_name(session, repro, names) or "")
         shown = guilty or failing
         _tell_of_the_passes(session, guilty, failing)
         fields = {
@@ -93,17 +93,55 @@ def _suspects(dump: Dump, failing: XlaPass | None) -> dict[str, XlaPass]:
     return {failing.name: failing, **first_runs}
 
 
-def _first_cure(session: Session, repro: Repro, settings: list[str]) -> str | None:
-    trials, is_timed = repro.diagnosis.trials, repro.diagnosis.symptom.is_timed
+def _guilty_name(session: Session, repro: Repro, names: list[str]) -> str | None:
+    def endings(groups: list[list[str]]) -> Iterator[Ending]:
+        return _endings(session, repro, [without_pass(",".join(group)) for group in groups])
 
-    def cures(setting: str) -> bool:
-        source = under(setting, repro.source)
-        return all(has_passed(check(session, source, trials.seconds)) for _ in range(trials.runs_to_be_sure))
-
-    jobs, settings = (1, settings[:MOST_WHEN_TIMED]) if is_timed else (session.machine.jobs, settings)
-    with session.clock.budget(SEARCH_SECONDS), ThreadPoolExecutor(jobs) as pool:
-        for start in range(0, len(settings), jobs):
-            batch = settings[start : start + jobs]
-            if found := [setting for setting, cured in zip(batch, pool.map(cures, batch)) if cured]:
-                return found[0]
+    names = names[:MOST_WHEN_TIMED] if repro.diagnosis.symptom.is_timed else names
+    with session.clock.budget(SEARCH_SECONDS):
+        return bisect(names, endings, session.machine.jobs)
     return None
+
+
+def bisect(names: list[str], endings: Callable[[list[list[str]]], Iterable[Ending]], jobs: int) -> str | None:
+    """A pass without which the repro passes. `endings` runs it without each of some groups of passes.
+
+    A group is cleared if the failure stays. Without some, XLA fails in a new way, so those are halved too.
+    """
+    waiting = list(filter(None, [names[:1], names[1:]]))  # the first is the likeliest by far
+    while groups := waiting[:jobs]:
+        halves = []
+        for group, ending in zip(groups, endings(groups)):
+            if len(group) == 1 and ending == "passes":
+                return group[0]
+            if len(group) > 1 and ending != "fails":
+                halves += [group[: len(group) // 2], group[len(group) // 2 :]]
+        waiting[:jobs] = halves
+    return None
+
+
+def _first_cure(session: Session, repro: Repro, settings: list[str]) -> str | None:
+    settings = settings[:MOST_WHEN_TIMED] if repro.diagnosis.symptom.is_timed else settings
+    with session.clock.budget(SEARCH_SECONDS):
+        for setting, ending in zip(settings, _endings(session, repro, settings)):
+            if ending == "passes":
+                return setting
+    return None
+
+
+def _endings(session: Session, repro: Repro, settings: list[str]) -> Iterator[Ending]:
+    """How the repro ends with each setting. They are tried a few at a time, as they are asked for."""
+    trials = repro.diagnosis.trials
+
+    def ending(setting: str) -> Ending:
+        for _ in range(trials.runs_to_be_sure):
+            outcome = check(session, under(setting, repro.source), trials.seconds)
+            if not has_passed(outcome):
+                return "fails" if outcome.failure and trials.criterion.is_target(outcome.failure) else "other"
+        return "passes"
+
+    jobs = 1 if repro.diagnosis.symptom.is_timed else session.machine.jobs
+    for start in range(0, len(settings), jobs):
+        with ThreadPoolExecutor(jobs) as pool:
+            batch = pool.map(ending, settings[start : start + jobs])
+        yield from batch

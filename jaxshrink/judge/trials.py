@@ -17,7 +17,7 @@ STARTUP_SECONDS = 60.0
 MISS_IN_SEARCH, MISS_IN_CONFIRMATION = 0.05, 0.001
 STEADY_AFTER = 3  # repeats that all fail
 HITS_FOR_A_RATE, MOST_TRIALS = 6, 100
-CHEAP_SECONDS = 0.3  # the repeats wait for a candidate that fails this quickly, or for the end of the search
+CHEAP_SECONDS = 0.1  # the repeats wait for a candidate that fails this quickly, or for the end of the search
 
 
 @dataclass
@@ -125,12 +125,19 @@ class Trials:
         sets = (not self._probed) + twice
         return any(self.turns_out_flaky(source) for _ in range(sets))
 
+    def skip_optimizing_operations(self) -> None:
+        """Leave small operations outside `jit` unoptimized from now on, for a failure that is JAX's alone."""
+        if self.machine.starts_processes and not self._needs_optimizing:
+            self.machine.unoptimized, self._has_skipped_optimizing = "small operations", True
+
     def skip_optimizing(self, failing: Candidate) -> None:
-        """Leave machine code unoptimized from now on, which is quicker, if the candidate still fails so."""
+        """Leave all machine code unoptimized from now on, if the candidate still fails so."""
         if self.machine.starts_processes and not (self.tally or self._needs_optimizing):
-            self.machine.unoptimized = True
-            self.machine.unoptimized = bool(self._check(failing.source, failing.last_phase))
-            self._has_skipped_optimizing = self.machine.unoptimized
+            before, self.machine.unoptimized = self.machine.unoptimized, "all"
+            if self._check(failing.source, failing.last_phase):
+                self._has_skipped_optimizing = True
+            else:
+                self.machine.unoptimized = before
 
     def take_more_care(self, unconfirmed: Source) -> bool:
         """For a result that does not fail plainly. False if nothing is left to try."""

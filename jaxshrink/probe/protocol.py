@@ -7,7 +7,7 @@ import json
 import os
 import traceback
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 LOG_VARIABLE = "JAXSHRINK_LOG"  # names the file for faults that the probe survives
 SETTINGS = ("XLA_", "TF_", "LIBTPU_", "TPU_", "NCCL_", "CUDA_", "NVIDIA_", "HIP_", "JAX_")  # begin so
@@ -251,6 +251,8 @@ class PytestItem(Message):
 
 # Checking candidates: how the driver starts a worker, what it asks, and what comes back.
 
+Unoptimized = Literal["nothing", "small operations", "all"]  # of what is compiled for the CPU
+
 
 @dataclass(frozen=True)
 class Serve(Message):
@@ -267,7 +269,7 @@ class Request(Message):
     last_phase: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     seeks_a_hang: bool = False
-    unoptimized: bool = False
+    unoptimized: Unoptimized = "nothing"
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,8 @@ def take_parts(code: Code) -> Iterator[Edit]:
                 fits = part in unfinished
             elif node in values and part in values:
                 fits = _family(values[node].kind) == _family(values[part].kind)
-            else:
-                fits = part not in values
+            else:  # a function that was never called must stay one
+                fits = part not in values and not isinstance(node, cst.Lambda)
             if fits and not (
                 tree.is_imported(part) and _is_callee(tree, part) and not _is_callee(tree, node)
             ):

@@ -36,7 +36,7 @@ def possible_controls(diagnosis: Diagnosis, rules: SourceRules) -> list[Control]
     controls = [] if recording.platform in (None, "cpu") else [ON_THE_CPU]
     if rules.from_tracing and not diagnosis.failure.origin.startswith("__main__"):
         transforms = any(event.why == "raised" for event in recording.events(TransformationSaved))
-        controls += [*OF_TRANSFORMATIONS, WITHOUT_JIT] if transforms else [WITHOUT_JIT]
+        controls += [WITHOUT_JIT, *(OF_TRANSFORMATIONS if transforms else ())]  # the slowest first
         if "shard_map" in diagnosis.evidence.subject.text:
             controls.append(WITHOUT_VARYING_AXES)
     elif diagnosis.failure.is_a_verdict and recording.computations and not diagnosis.judge.contract.controls:

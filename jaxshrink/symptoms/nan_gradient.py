@@ -78,6 +78,7 @@ NAN_GRADIENT = Symptom(
     "Has a finite value, and a NaN for its gradient",
     GradientBench,
     steady_in=("trace",),
+    is_in_tracing=True,
     passes_once_fixed=False,
     passing_is_telling=False,
 )

@@ -52,6 +52,7 @@ class Symptom:
     steady_in: tuple[str, ...] = ()  # the phases in which it is never a matter of luck
     may_be_lucky: bool = False  # it may show several times in a row, and be flaky all the same
     is_timed: bool = False  # so checks run one at a time, and a plain run is no second opinion
+    is_in_tracing: bool = False  # or in a transformation's rules, so machine code has no part in it
     may_be_the_installation: bool = False
     may_be_the_compilers: bool = False  # so a pass or a flag of XLA's may be to blame
     passes_once_fixed: bool = True  # so the repro can serve as a regression test

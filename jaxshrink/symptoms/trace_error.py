@@ -88,5 +88,6 @@ TRACE_ERROR = Symptom(
     bench=TransformationBench,
     source=SourceRules(from_one_call=True, from_tracing=True),
     steady_in=("trace",),
+    is_in_tracing=True,
     may_be_the_installation=True,
 )

@@ -222,6 +222,7 @@ FAILED_CHECK = Symptom(
     DerivativeBench,
     criterion=same_words,
     steady_in=("trace",),
+    is_in_tracing=True,
     passing_is_telling=False,
 )
 WRONG_DERIVATIVE = replace(FAILED_CHECK, recognise=lambda evidence: suspect(WRONG, evidence))

@@ -61,14 +61,16 @@ def cases() -> list[Case]:
     return [Case(path.parent, tomllib.loads(path.read_text())) for path in sorted(CASES.glob("*/case.toml"))]
 
 
-def measure(case: Case, jobs: int, out: Path) -> dict[str, Any]:
+def measure(case: Case, jobs: int, out: Path, *options: str) -> dict[str, Any]:
     limit = HANG_SECONDS if case.spec["kind"] == "hang" else 600
     command, env = case.plain_run()
     watch([case.python, "-c", "import jax"], case.folder, case.env)  # so that neither run reads a cold disk
     for python in (sys.executable, case.python):  # as an installed jaxshrink is after its first run
         watch([python, "-m", "compileall", "-q", Path(jaxshrink.__file__).parent], case.folder, case.env)
     plain = watch(command, case.folder, env, seconds=limit)
-    seen, result = shrink(case.folder, case.python, case.env, jobs, out, case.spec.get("options", []))
+    seen, result = shrink(
+        case.folder, case.python, case.env, jobs, out, [*options, *case.spec.get("options", [])]
+    )
     return {
         "kind": case.spec["kind"],
         "plain": round(plain.seconds, 1),

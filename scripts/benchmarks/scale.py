@@ -63,7 +63,7 @@ def measure(jobs: int, names: tuple[str, ...]) -> Iterator[tuple[str, dict[str, 
 def _row(folder: Path, python: Path, env: dict[str, str], jobs: int) -> dict[str, Any]:
     plain = watch([python, "failing.py"], folder, env)
     with tempfile.TemporaryDirectory() as scratch:
-        seen, result = shrink(folder, python, env, jobs, Path(scratch, "out"))
+        seen, result = shrink(folder, python, env, jobs, Path(scratch, "out"), ["--no-explain"])
     return {
         "equations": result["before"]["equations"],
         "plain s": round(plain.seconds, 1),

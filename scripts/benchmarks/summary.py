@@ -22,6 +22,9 @@ def tables(rows: Rows) -> str:
         heads = ["Case", "Plain run, s", "jaxshrink, s", "Checks", "Equations", "Largest array", "Tokens"]
         cases = _table(heads, (_case(name, row) for name, row in corpus.items()))
         parts += [_medians(list(corpus.values())), cases, _profile(corpus)]
+    if defaults := list(map(_runs, rows.get("defaults", {}).values())):
+        line = [len(defaults), f"{median(defaults):.1f}", f"{max(defaults):.1f}"]
+        parts.append(_table(["Cases with default options", "Median, in plain runs", "Most"], [line]))
     if rows["shrink-ray"]:
         parts.append(_rival(list(rows["shrink-ray"].values())))
     if scale := rows["scale"]:

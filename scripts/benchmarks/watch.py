@@ -61,8 +61,8 @@ def watch(
 def shrink(
     folder: Path, python: Path, env: Mapping[str, str], jobs: int, out: Path, options: Sequence[str] = ()
 ) -> tuple[Watched, dict[str, Any]]:
-    """Reduce the folder's failing.py into `out`, with the explainers off."""
+    """Reduce the folder's failing.py into `out`."""
     shutil.rmtree(out, ignore_errors=True)
     command = [sys.executable, "-m", "jaxshrink", "failing.py", "--python", str(python), "--out", str(out)]
-    seen = watch([*command, "--jobs", str(jobs), "--no-explain", *options], folder, env)
+    seen = watch([*command, "--jobs", str(jobs), *options], folder, env)
     return seen, json.loads((out / "result.json").read_text())

@@ -303,6 +303,19 @@ def test_no_result_stays_only_so_that_another_is_computed(inner):
     assert [len(e.results) for e in smaller.walk("optimization_barrier", "vmap")] == [1]
 
 
+def test_a_rule_that_calls_its_own_function_is_printed_once():
+    program, _ = with_transformations(
+        "f = jax.custom_jvp(jnp.exp)\n"
+        "    f.defjvp(lambda p, t: (f(*p), 2 * t[0]))\n"
+        "    return jax.grad(lambda x: jax.grad(lambda x: (f(x) ** 2).sum())(x).sum())(x)"
+    )
+    assert len(program.walk("custom_jvp")) == 2
+    merged = reduced(program, [graph.transformations.merge_nested_rules], settler())
+    assert emit(merged, this_release(), LastLine.CALL).text.count("defjvp") == 1
+    function, arguments = handed_over(merged)
+    assert np.all(function(*arguments) == 8)  # it would be 4 if the rule did not use itself
+
+
 def test_a_printed_rule_that_returns_symbolic_zeros_says_so():
     """JAX refuses to drop an unused result of a rule that returns them unannounced."""
     program, _ = with_transformations(

@@ -254,3 +254,14 @@ def test_two_threads_can_parse_at_once():
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(parse, [2, 9]))
+
+
+def test_a_function_that_is_never_called_stays_a_function():
+    text = HEAD + "jax.export.export(jax.jit(lambda x: jax.pure_callback(lambda: None, x)))(1)"
+    assert "pure_callback(lambda" in after(expressions.take_parts, text)
+
+
+def test_an_exponent_is_not_shrunk_to_one():
+    best = after(source.sizes.shrink_integers, HEAD + "jax.jit(lambda x: bool(x ** 3))(jnp.ones(1) * 5)")
+    assert "x ** 3" in best
+    assert "5" not in best

@@ -23,7 +23,7 @@ from jaxshrink.execute.machines.host import DEVICE_HELD, Host, device_is_held
 from jaxshrink.execute.machines.source import Outcome, Source
 from jaxshrink.execute.machines.target import Target
 from jaxshrink.execute.machines.worker import Worker
-from jaxshrink.probe.protocol import Request
+from jaxshrink.probe.protocol import Request, Unoptimized
 
 # A TPU stays busy for a moment after the process that held it has ended.
 MOST_REFUSALS, RELEASE_SECONDS = 3, 2
@@ -45,7 +45,7 @@ class Machine:
     def __init__(self, host: Host, scratch: Path, jobs: int, tick: Callable[[], None]) -> None:
         self.host, self.scratch, self.tick = host, scratch, tick
         self.isolation = Isolation.WARM
-        self.unoptimized = False  # workers leave machine code for the CPU unoptimized
+        self.unoptimized: Unoptimized = "nothing"  # in its workers
         self.jobs = jobs
         self.target: Target | None = None  # the absent accelerator that it compiles for
         self._places = jobs  # for workers, in `_idle`

@@ -101,8 +101,7 @@ class Printer:
         (self.lines, self._names), self._depth = outer, self._depth - 1
         if self._fold and not lines and len(result.text) <= LONGEST_FOLDED:
             return function_of(names, result)
-        self._functions[hint] += 1
-        name = hint if self._functions[hint] == 1 else f"{hint}{self._functions[hint]}"
+        name = self.top_level_name(hint)
         captured = list(dict.fromkeys(self.bound[var.id].text.split("[")[0] for var in lifted))
         definition = self.definition(name, [*names, *captured], lines, result)
         if free and not lifted:
@@ -110,6 +109,10 @@ class Printer:
         else:
             self.definitions.append(definition)
         return function_of(["*_"], Expr(name)(*map(Expr, ["*_", *captured]))) if lifted else Expr(name)
+
+    def top_level_name(self, hint: str) -> str:
+        self._functions[hint] += 1
+        return hint if self._functions[hint] == 1 else f"{hint}{self._functions[hint]}"
 
     def returned(self, structure: Any) -> Expr:
         """Atoms, nested in tuples and lists, as one expression; or a function that makes one."""

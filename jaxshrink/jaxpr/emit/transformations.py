@@ -177,21 +177,18 @@ def _(at: Site, *operands: Expr, policy: str = "") -> Expr:
     return call("jax.checkpoint", _plain(at), **options)(*operands)
 
 
-def _with_rule(at: Site, kind: str, *rules: Expr) -> Expr:
+def _with_rule(at: Site, own: Expr, kind: str, *rules: Expr) -> Expr:
     """Its blocks close over nothing, so it is defined at the top of the file."""
     function = call(f"jax.custom_{kind}", _plain(at))
-    count = sum(definition[0].startswith("custom") for definition in at.printer.definitions)
-    own = Expr(f"custom{count + 1}" if count else "custom")
-    if kind == "vjp":  # the backward rule works out again what it needs
-        rules = (Expr(f"lambda *xs: ({own.text}(*xs), xs)", LAMBDA), *rules)
     lines = [f"{own.text} = {at.printer.text(function)}", at.printer.text(own.dot(f"def{kind}")(*rules))]
     at.printer.definitions.append(lines)
     return own
 
 
 @prints("custom_jvp")
-def _(at: Site, *operands: Expr, symbolic_zeros: tuple[bool, ...]) -> Expr:
+def _(at: Site, *operands: Expr, symbolic_zeros: tuple[bool, ...], calls_itself: bool = False) -> Expr:
     rule, count, results = at.equation.blocks[1], len(operands), len(symbolic_zeros)
+    own = Expr(at.printer.top_level_name("custom"))
 
     def tangent(atom: Atom, value: Atom, is_symbolic: bool) -> Expr:
         primal, from_primal = value.type, "jax.custom_derivatives.zero_from_primal"
@@ -207,18 +204,20 @@ def _(at: Site, *operands: Expr, symbolic_zeros: tuple[bool, ...]) -> Expr:
     def returns() -> Expr:
         values, derivatives = rule.outputs[:results], rule.outputs[results:]
         tangents = list(map(tangent, derivatives, values, symbolic_zeros))
+        if calls_itself:
+            return expr((own(*map(at.printer.atom, rule.inputs[:count])), pack(tangents)))
         return expr((pack(list(map(at.printer.atom, values))), pack(tangents)))
 
     jvp = at.printer.function("rule", rule, [rule.inputs[:count], rule.inputs[count:]], returns)
     if not any(symbolic_zeros):
-        return _with_rule(at, "jvp", jvp)(*operands)
+        return _with_rule(at, own, "jvp", jvp)(*operands)
     # A rule may return symbolic zeros only if it takes them too, and its equations cannot compute on one.
     computed_on = replace(rule, outputs=rule.outputs[:results]).uses()
     if at.printer.notes or not set(rule.inputs[count:]).isdisjoint(computed_on):
         zeros = call("np.zeros", Expr("t.shape"), Expr("t.dtype"))
         arrays = f"[{zeros.text} if type(t) is jax.custom_derivatives.SymbolicZero else t for t in ts]"
         jvp = function_of(["xs", "ts"], jvp(Expr("xs"), replace(zeros, text=arrays)))
-    return _with_rule(at, "jvp", jvp, expr(True))(*operands)
+    return _with_rule(at, own, "jvp", jvp, expr(True))(*operands)
 
 
 @prints("custom_vjp")
@@ -228,7 +227,9 @@ def _(at: Site, *operands: Expr) -> Expr:
     backward = at.printer.function(
         "backward", rule, [rule.inputs[:count], pack(rule.inputs[count:])], returns
     )
-    return _with_rule(at, "vjp", backward)(*operands)
+    own = Expr(at.printer.top_level_name("custom"))
+    forward = Expr(f"lambda *xs: ({own.text}(*xs), xs)", LAMBDA)  # the way back works out again what it needs
+    return _with_rule(at, own, "vjp", forward, backward)(*operands)
 
 
 @prints("public_call")

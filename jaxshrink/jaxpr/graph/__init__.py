@@ -49,13 +49,13 @@ TRANSFORMED = [
     transformations.drop_transformations,
     transformations.drop_batches,
     transformations.use_tangents,
-    siblings.return_unused_siblings,
 ]
 WIRING = [
     transformations.fix_inputs,
     transformations.drop_rule_parts,
     transformations.simplify_rules,
     transformations.make_rules_identities,
+    transformations.merge_nested_rules,
     transformations.join_transformations,
     transformations.drop_keywords,
     context.drop_settings,
@@ -64,6 +64,7 @@ WIRING = [
     control.drop_results,
     control.drop_block_inputs,
     control.drop_branches,
+    siblings.return_unused_siblings,
     equations.fold_constants,
     equations.bypass_equations,
     operands.drop_operands,

@@ -223,6 +223,28 @@ def make_rules_identities(program: Program) -> Iterator[tuple[Equation, int]]:
             yield from ((equation, position) for position in range(len(equation.operands)))
 
 
+def _with_inner_rule(program: Program, edit: tuple[Equation, Equation]) -> Program:
+    outer, inner = edit
+    rule = outer.blocks[1]
+    given = dict[Atom, Atom](zip(rule.inputs, outer.operands))
+    operands = tuple(given.get(atom, atom) for atom in inner.operands)
+    merged = with_params(replace(inner, operands=operands), calls_itself=True)
+    results = {var.id: given.get(atom, atom) for var, atom in zip(outer.results, rule.outputs)}
+    return replace(rebuilt(program, lambda e: [merged if e.id == outer.id else e], results), stale=True)
+
+
+@one_at_a_time(_with_inner_rule)
+def merge_nested_rules(program: Program) -> Iterator[tuple[Equation, Equation]]:
+    """A rule that calls its own function is captured as one rule for each order. This joins two again."""
+    for outer in program.walk("custom_jvp"):
+        rule = outer.blocks[1]
+        primals = rule.inputs[: len(outer.operands)]
+        for inner in rule.equations:
+            takes_primals = all(atom in primals for atom in inner.operands if isinstance(atom, Var))
+            if inner.primitive == "custom_jvp" and takes_primals and set(inner.results) & set(rule.outputs):
+                yield outer, inner
+
+
 def _joined(program: Program, edit: tuple[Equation, Equation]) -> Program:
     outer, inner = edit
     (block,), (inner_block,), given = outer.blocks, inner.blocks, inner.operands[0]

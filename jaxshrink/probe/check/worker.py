@@ -34,7 +34,7 @@ class FarEnough(BaseException):
 class Checker(hooks.Listener):
     def __init__(self, marker: str) -> None:
         self.marker = Marker(marker)
-        self._last_phase: str | None = None
+        self._request = Request("run")
         self._failed: tuple[str, BaseException] | None = None
 
     def close(self) -> None:
@@ -43,7 +43,12 @@ class Checker(hooks.Listener):
     def begin(self, request: Request) -> None:
         self.marker.clear()
         self.follow = self.marker.follow if request.seeks_a_hang else None
-        self._last_phase, self._failed, self.unoptimized = request.last_phase, None, request.unoptimized
+        self._request, self._failed = request, None
+
+    def optimizes(self, computation: Computation) -> bool:
+        if self._request.unoptimized == "small operations":
+            return not computation.is_a_small_operation
+        return self._request.unoptimized == "nothing"
 
     def lower(self, computation: Computation, proceed: Callable[[], Any]) -> Any:
         return self._step("lower", computation, proceed)
@@ -67,7 +72,7 @@ class Checker(hooks.Listener):
             except Exception as error:
                 self._failed = phase, error
                 raise
-        if phase == self._last_phase and computation.name in ENTRY:
+        if phase == self._request.last_phase and computation.name in ENTRY:
             raise FarEnough
         return result
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import math
 import re
 import sys
 import threading
@@ -13,12 +14,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-from jax._src import compiler, distributed, pjit
+from jax._src import compiler, distributed, lib, pjit
 from jax._src.interpreters import mlir, pxla
 
-from . import fast_calls
+from . import fast_calls, holds
 
 FORGET_EVERY = 100  # computations
+SMALL_ARRAY = 1 << 16  # elements; an operation on such arrays takes longer to compile than to run
 
 
 @dataclass
@@ -45,6 +47,13 @@ class Computation:
         return " at " not in source or "jax/_src/" in source
 
     @property
+    def is_a_small_operation(self) -> bool:
+        avals = [*self.jaxpr.in_avals, *self.jaxpr.out_avals]
+        is_small = all(math.prod(getattr(aval, "shape", ())) <= SMALL_ARRAY for aval in avals)
+        loops = (holds(equation, loop) for equation in self.jaxpr.eqns for loop in ("scan", "while"))
+        return is_small and self.is_jaxs_own and not any(loops)
+
+    @property
     def argument_names(self) -> list[str]:
         """The path of each argument in its pytree, or nothing if JAX does not know them all."""
         info = getattr(getattr(self.jaxpr, "jaxpr", self.jaxpr), "debug_info", None)
@@ -67,7 +76,6 @@ class Listener:
     hears_calls = True  # and so waits for them
     # It gets `fast_call` for each call that it does not hear. Nothing is donated, so that can be repeated.
     sees_fast_calls = False
-    unoptimized = False  # LLVM does not optimize, which makes compiling up to three times as quick
     follow: Callable[..., None] | None = None  # waits for later calls, once a computation has called back
     _has_callbacks = False
 
@@ -87,6 +95,10 @@ class Listener:
             self.follow(computation.number, computation.calls, lambda: jax.block_until_ready(results))
         else:
             jax.block_until_ready(results)
+
+    def optimizes(self, computation: Computation) -> bool:
+        """Without optimized machine code, compiling for the CPU is up to three times as quick."""
+        return True
 
     def hears_later_calls(self, computation: Computation) -> bool:
         """Otherwise JAX's fast path hides all calls but the first."""
@@ -155,13 +167,11 @@ def _patch_the_steps() -> None:
         return proceed()
 
     @_patch(compiler, "compile_or_get_cached")
-    def _(
-        proceed: Callable[[], Any], backend: Any, module: Any, _: Any, options: Any, *__: Any, **___: Any
-    ) -> Any:
+    def _(proceed: Callable[[], Any], backend: Any, module: Any, *rest: Any, **keywords: Any) -> Any:
         if not (computation := origin(module)):
             return proceed()
-        if _listeners[0].unoptimized and backend.platform == "cpu":
-            options.executable_build_options.debug_options.xla_backend_optimization_level = 0
+        if backend.platform == "cpu" and not _listeners[0].optimizes(computation):
+            _skip_optimizing(next(x for x in [*rest, *keywords.values()] if hasattr(x, "num_replicas")))
         computation.backend = backend.platform, backend.devices()[0].device_kind
         with unheard():
             executable = _listeners[0].compile(computation, backend, proceed)
@@ -189,6 +199,12 @@ def _patch_the_steps() -> None:
     def _(proceed: Callable[[], Any], executable: Any, *_: Any, **__: Any) -> Any:
         computation = origin(getattr(executable, "xla_executable", None))
         return None if computation and _listeners[0].hears_later_calls(computation) else proceed()
+
+
+def _skip_optimizing(options: Any) -> None:
+    options.executable_build_options.debug_options.xla_backend_optimization_level = 0
+    if (0, 8) <= lib.version <= (0, 11, 0):  # before, the option saves nothing, and later it is gone
+        options.env_option_overrides = [*options.env_option_overrides, ("xla_cpu_use_fusion_emitters", False)]
 
 
 def _forget_the_dead(origins: dict[int, tuple[Any, Computation]]) -> None:

@@ -32,7 +32,7 @@ def reduce(
 
 def _take(route: Reduce, session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> Declined | None:
     """A repro may fail in a worker and not in a plain run. Then the route is taken again, with more care."""
-    while isinstance(repro := route(session, diagnosis, checkpoints), Repro):
+    while isinstance(repro := _quickly(route, session, diagnosis, checkpoints), Repro):
         if checkpoints.confirm(repro):
             return None
         refusal = checkpoints.refusal
@@ -41,3 +41,15 @@ def _take(route: Reduce, session: Session, diagnosis: Diagnosis, checkpoints: Ch
         if diagnosis.symptom.is_timed or not diagnosis.trials.take_more_care(repro.source):
             return None if checkpoints.fall_back() else refusal
     return repro
+
+
+def _quickly(
+    route: Reduce, session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints
+) -> Repro | Declined:
+    """Most of a check is compiling, so a route may do without optimized code. What follows it may not."""
+    if diagnosis.symptom.is_in_tracing:
+        diagnosis.trials.skip_optimizing_operations()
+    try:
+        return route(session, diagnosis, checkpoints)
+    finally:
+        session.machine.unoptimized = "nothing"

@@ -26,8 +26,6 @@ def reduce(session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints) -> 
         return _reduced(session, diagnosis, bench, checkpoints)
     except Declined as reason:
         return reason
-    finally:
-        session.machine.unoptimized = False
 
 
 def _reduced(session: Session, diagnosis: Diagnosis, bench: Bench, checkpoints: Checkpoints) -> Repro:

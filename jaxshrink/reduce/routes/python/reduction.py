@@ -73,12 +73,12 @@ class Reduction:
             repro=self._repro,
             size=lambda code: f"{code.tokens:,} tokens",
         )
+        if controls and start.tokens > FAR_FROM_SMALL:
+            search.consider(self._shortcut(start, lenient, opening, passes))
         for step in opening:
             search.run(step)
         if terms.without_controls and not controls:
             self._judge = self._judge.also(*stays_without_controls(self._diagnosis.failure, search.best))
-        if controls and search.best.tokens > FAR_FROM_SMALL and not self._diagnosis.needs_no_small_repro:
-            search.consider(self._shortcut(search.best, lenient, opening, passes))
         search.run_until_stable(passes)
         if self._trials.was_flaky_all_along(self._source(search.best.text), twice=False):
             search.run_until_stable(passes)
@@ -100,8 +100,9 @@ class Reduction:
         return search.best
 
     def _alone_if_it_can_be(self, best: Code, checkpoints: Checkpoints) -> Repro:
+        """In an empty folder."""
         workplace, self._workplace = self._workplace, None
-        if not checkpoints.confirm(self._repro(best)):  # in an empty folder
+        if workplace and not (self._accepted(best) and checkpoints.confirm(self._repro(best))):
             self._workplace = workplace
         return self._repro(best)
 
@@ -164,7 +165,7 @@ class Reduction:
             if code := source.read(
                 text, CodeContext(self._follow, files, while_tracing=self._rules.from_one_call)
             ):
-                if self._stays_whole and not workplace.needed:  # an empty folder first saves a run at the end
+                if not workplace.needed:  # an empty folder first saves a run at the end
                     self._workplace = None
                     yield code
                 self._workplace = workplace
