@@ -25,6 +25,9 @@ from jaxshrink.execute.environments import (
 from jaxshrink.execute.environments.cache import prune
 from jaxshrink.execute.environments.pins import companions, pins_for
 from jaxshrink.execute.environments.uv import uv
+from jaxshrink.execute.session import Log, Options, Progress
+from jaxshrink.recording import environment
+from jaxshrink.recording.inputs import Script
 
 SMALL = Header(None, ("six==1.16.0",))
 
@@ -287,3 +290,12 @@ def test_threads_can_all_be_the_first_to_call_uv():
         print(*set(ThreadPoolExecutor(8).map(call, range(8))))
     """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).startswith("uv ")
+
+
+def test_a_path_in_a_header_starts_at_the_scripts_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(environment, "choose_interpreter", lambda python, header, on_build: header)
+    path = tmp_path / "elsewhere" / "failing.py"
+    text = '# /// script\n# [tool.uv]\n# find-links = ["wheels"]\n# ///\n'
+    options, log = Options(str(path)), Log(Progress(), private=False)
+    header = environment.interpreter_for_script(options, Script(path, text), log)
+    assert str(path.parent / "wheels") in header.uv_table

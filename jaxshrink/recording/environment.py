@@ -9,15 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from jaxshrink.errors import UsageError
-from jaxshrink.execute.environments import (
-    Header,
-    Interpreter,
-    build,
-    choose_interpreter,
-    has_all,
-    read_header,
-)
-from jaxshrink.execute.environments.packages import with_the_same_device
+from jaxshrink.execute.environments import Header, Interpreter, build, choose_interpreter, read_header
+from jaxshrink.execute.environments.packages import has_all, with_the_same_device
 from jaxshrink.execute.environments.pins import pins_for
 from jaxshrink.execute.machines import without_device_packages
 from jaxshrink.execute.session import Log, Options
@@ -63,18 +56,15 @@ def interpreter_for_recording(
 
 def interpreter_for_script(options: Options, script: Script | None, log: Log) -> Interpreter:
     """That of --python, else one with what the script's header or pip lines ask for, else the usual."""
-    header, wanted = read_header(script.text) if script else None, script.requirements if script else ()
+    header = read_header(script.text, script.path.parent) if script else None
+    wanted = script.requirements if script else ()
     if options.target:
         header = header and replace(header, requirements=without_device_packages(header.requirements))
         wanted = without_device_packages(wanted)
     building = partial(log.say, "Building the environment that the script asks for.", shareable=True)
-    interpreter = choose_interpreter(options.python, header, on_build=building)
-    if wanted and not (options.python or header or has_all(interpreter.path, wanted)):
-        header = (
-            Header(None, ("jax", *wanted))
-            if options.target
-            else with_the_same_device(interpreter.path, wanted)
-        )
-        built = choose_interpreter(None, header, on_build=building)
-        interpreter = replace(built, why="built from its pip install lines")
-    return interpreter
+    chosen = choose_interpreter(options.python, header, on_build=building)
+    if not wanted or options.python or header or has_all(chosen.path, wanted):
+        return chosen
+    header = Header(None, ("jax", *wanted)) if options.target else with_the_same_device(chosen.path, wanted)
+    built = choose_interpreter(None, header, on_build=building)
+    return replace(built, why="built from its pip install lines")
