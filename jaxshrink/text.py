@@ -1,5 +1,6 @@
 """Plain text and Python source: decoding it, measuring it, and making it safe to show."""
 
+import contextlib
 import io
 import re
 import sys
@@ -19,13 +20,10 @@ def printable(text: str) -> str:
 
 
 def count_tokens(source: str) -> int:
-    counted = (tokenize.NAME, tokenize.OP, tokenize.NUMBER, tokenize.STRING)
-    count = 0
-    try:
+    kinds, count = (tokenize.NAME, tokenize.OP, tokenize.NUMBER, tokenize.STRING), 0
+    with contextlib.suppress(tokenize.TokenError, SyntaxError):  # the user's Python may be newer than ours
         for token in tokenize.generate_tokens(io.StringIO(source).readline):
-            count += token.type in counted
-    except (tokenize.TokenError, SyntaxError):
-        pass  # the user's Python may be newer than ours
+            count += token.type in kinds
     return count
 
 

@@ -21,6 +21,7 @@ _OWN_WORD = re.compile(
     r"|(everything|nothing|dots|dots_with_no_batch_dims)_saveable|checkpoint_dots(_with_no_batch_dims)?"
 )
 _OWN_PATH = re.compile(r"(?:jax|jaxlib)[.:]|builtins:")
+_OWN_MODULES = ("jax.", "jaxlib.")
 _OPAQUE = {"is": "opaque", "what": "private object"}
 NOWHERE = [None, None, False]
 FOREIGN = "private.primitive"
@@ -63,22 +64,14 @@ class Anonymizer:
         for name in sorted(self._names, key=len, reverse=True):
             message = re.sub(rf"(?<!\w){re.escape(name)}(?!\w)", self._names[name], message)
         digest = failure.digest if failure.digest and not message else digest_of(message)
-        is_jaxs = failure.origin.startswith(("jax.", "jaxlib."))
-        return Failure(
-            failure.kind,
-            failure.phase,
-            self._error(failure.error),
-            origin=failure.origin if is_jaxs and not failure.rule else "",
-            digest=digest,
-        )
+        origin = failure.origin if failure.origin.startswith(_OWN_MODULES) and not failure.rule else ""
+        return Failure(failure.kind, failure.phase, self._error(failure.error), origin=origin, digest=digest)
 
     def _error(self, name: str) -> str:
-        failure = self._recording.failure
-        is_jaxs = failure and (failure.is_from_backend or failure.origin.startswith(("jax.", "jaxlib.")))
+        own = self._recording.failure
+        is_jaxs = own and name == own.error and (own.is_from_backend or own.origin.startswith(_OWN_MODULES))
         is_no_class = not name.isidentifier() or name == "hang"
-        if is_no_class or hasattr(builtins, name) or (is_jaxs and failure and name == failure.error):
-            return name
-        return "Exception"
+        return name if is_jaxs or is_no_class or hasattr(builtins, name) else "Exception"
 
     def _arguments(self, event: protocol.ArgumentsSaved) -> list[Any]:
         """Of the operands that made a NaN, it stays known which were 0, infinite or negative."""
@@ -96,24 +89,18 @@ class Anonymizer:
             return {**item, "value": None if is_key else self._value(item["value"])}
 
         def equation(item: dict[str, Any]) -> dict[str, Any]:
-            name, blocks = item["primitive"], [self._block(inner, types) for inner in item["blocks"]]
-            return {
-                **item,
-                "primitive": FOREIGN if "." in name else name,
-                "operands": list(map(atom, item["operands"])),
-                "params": {} if "." in name else self._params(name, item["params"]),
-                "blocks": blocks,
-            }
+            name, operands = item["primitive"], list(map(atom, item["operands"]))
+            blocks = [self._block(inner, types) for inner in item["blocks"]]
+            name, params = (FOREIGN, {}) if "." in name else (name, self._params(name, item["params"]))
+            return {**item, "primitive": name, "operands": operands, "params": params, "blocks": blocks}
 
         equations = list(map(equation, block["equations"]))
         return {**block, "equations": equations, "outputs": list(map(atom, block["outputs"]))}
 
     def _value(self, plain: Any) -> Any:
         value = decode_value(plain, self._recording.folder)
-        if plain is None or ("scalar" in plain and not is_real(value)):
-            return plain
-        if "file" in plain and not is_real(value):  # such as zeros, or 0, 1, 2 and so on
-            return plain
+        if plain is None or (plain.keys() & {"scalar", "file"} and not is_real(value)):
+            return plain  # such as zeros, or 0, 1, 2 and so on
         return {"scalar": _made_up(getattr(value, "scalar", 2).real)}
 
     def _params(self, primitive: str, params: dict[str, Any]) -> dict[str, Any]:

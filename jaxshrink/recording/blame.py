@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from jaxshrink.execute.failure import headline
 from jaxshrink.probe.protocol import ChildStarted, FileUsed, ModuleRun, ProgramFailed
-from jaxshrink.recording.recording import STOPPED, VANISHED, Recording
+from jaxshrink.recording.recording import FROM_A_POOL, STOPPED, VANISHED, Recording
 
 # What the other processes of a job say once one of them is gone.
 _ECHO = re.compile(
@@ -56,7 +56,7 @@ def _explains(child: Recording, parent: Recording) -> bool:
     end, own = parent.last(ProgramFailed), child.last(ProgramFailed)
     if end and own and (end.error, headline(end.message)) == (own.error, headline(own.message)):
         return True
-    if end and {"RemoteTraceback", "_RemoteTraceback"} & {*end.classes} and own:
+    if end and FROM_A_POOL & {*end.classes} and own:
         return own.error in end.classes and headline(own.message) in parent.ending.output
     has_given_up = parent.failure.is_a_verdict or parent.failure.kind in ("hang", VANISHED, STOPPED)
     return has_given_up or parent.failed_in_child or (own is not None and own.error in parent.ending.output)

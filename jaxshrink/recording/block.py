@@ -25,25 +25,24 @@ class RecordedBlock:
     def __init__(self, out: Path, *, nan: bool = False, every_call: bool = False) -> None:
         self._manifest = replace(_manifest(), started=time.time(), nan=nan)
         self.folder = storing.claim(out, self._manifest)
-        self._absolute = self.folder.absolute()
-        in_process.begin(Observe(str(self._absolute), nan=nan, every_call=every_call))
+        self.absolute = self.folder.absolute()  # the block may change the current folder
+        in_process.begin(Observe(str(self.absolute), nan=nan, every_call=every_call))
 
     def end(self, error: BaseException | None) -> bool:
         """Whether there is a failure. Otherwise the folder is removed."""
         in_process.end(error)
         ending = Ending(1 if error else 0, "", time.time() - self._manifest.started)
-        recording = Recording.read(self._absolute, ending, Environment(sys.executable, "", "", {}))
-        if recording.failure or recording.shows_bad_numbers:
-            storing.finish(recording, self._manifest, self._absolute)
+        recording = Recording.read(self.absolute, ending, Environment(sys.executable, "", "", {}))
+        if recording.has_failure:
+            storing.finish(recording, self._manifest, self.absolute)
             return True
-        storing.discard(self._absolute)
+        storing.discard(self.absolute)
         return False
 
 
 @contextlib.contextmanager
 def recorded(out: Path, nan: bool) -> Iterator[None]:
     block, error = RecordedBlock(out, nan=nan), None
-    folder = block.folder.absolute()
     try:
         yield
     except Exception as raised:
@@ -51,7 +50,8 @@ def recorded(out: Path, nan: bool) -> Iterator[None]:
         raise
     finally:
         if block.end(error):
-            print(contents.outcome(block.folder if block.folder.exists() else folder)[0], file=sys.stderr)
+            folder = block.folder if block.folder.exists() else block.absolute
+            print(contents.outcome(folder)[0], file=sys.stderr)
 
 
 @functools.cache

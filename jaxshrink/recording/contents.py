@@ -24,13 +24,12 @@ NO_FAILURE = "The program did not fail. If it gave a NaN or wrong numbers, recor
 def outcome(folder: Path) -> tuple[str, int]:
     """What to tell whoever has just recorded, and the exit status."""
     with scratch_folder() as scratch:
-        stored = open_one(folder / MANIFEST, scratch)
-        recording, failure = stored.recording, stored.recording.failure
-        if not stored.has_failure:
+        recording = open_one(folder / MANIFEST, scratch).recording
+        if not recording.has_failure:
             return NO_FAILURE, 3
         command = f"jaxshrink {shlex.quote(str(folder))}"
         lines = [f"Recorded in {folder}: {_headline(recording)}"]
-        if failure and failure.kind == STOPPED and not recording.shows_bad_numbers:
+        if recording.failure and recording.failure.kind == STOPPED and not recording.shows_bad_numbers:
             lines.append(how_it_was_stopped(recording))
             command += " --hang-after 60"
         elif not recording.numbers:
@@ -43,9 +42,8 @@ def outcome(folder: Path) -> tuple[str, int]:
 @deeply()
 def listing(path: Path) -> str:
     with scratch_folder() as scratch:
-        return printable(
-            "\n".join(line for stored in open_all(path, scratch) for line in _list(path, stored))
-        )
+        lines = [line for stored in open_all(path, scratch) for line in _list(path, stored)]
+    return printable("\n".join(lines))
 
 
 def _headline(recording: Recording) -> str:
@@ -69,18 +67,14 @@ def _list(path: Path, stored: Stored) -> Iterator[str]:
     settings = {f"{k}={v}" for p in plains for key in ("config", "flags") for k, v in p.get(key, {}).items()}
     message = recording.failure.message if recording.failure else ""
     told = {message, *operations, *(part for frame in frames for part in frame)}
-    texts = {part for part in parts if isinstance(part, str)} | {
-        k for t in tables for k in t.get("fields", ())
-    }
+    texts = {part for part in parts if isinstance(part, str)}
+    texts |= {name for table in tables for name in table.get("fields", ())}
+    packages = map("==".join, manifest.packages.items())
     size = sum(file.stat().st_size for file in folder.iterdir())
     sections = {
         "Failure": [_headline(recording)],
         "Its whole message": [json.dumps(message)] if message else [],
-        "Environment": [
-            f"Python {manifest.python}",
-            manifest.system,
-            *map("==".join, manifest.packages.items()),
-        ],
+        "Environment": [f"Python {manifest.python}", manifest.system, *packages],
         "Settings": sorted(settings),
         "Operations, with their shapes and dtypes": sorted(operations),
         "Places in the code": [f"{file}:{line} in {function}" for file, line, function in sorted(frames)],

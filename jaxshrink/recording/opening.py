@@ -47,10 +47,6 @@ class Stored:
     def digest(self) -> str:
         return hashlib.sha256((self.recording.folder / MANIFEST).read_bytes()).hexdigest()
 
-    @property
-    def has_failure(self) -> bool:
-        return self.recording.failure is not None or self.recording.shows_bad_numbers
-
 
 def is_a_recording(path: Path) -> bool:
     """Or something that is meant to be one."""
@@ -90,7 +86,7 @@ def open_one(path: Path, scratch: Path) -> Stored:
     found = open_all(path, scratch)
     last = max(stored.manifest.started for stored in found)
     run = [s for s in found if s.manifest.started + s.manifest.seconds >= last]
-    chosen = min(run, key=lambda stored: (not stored.has_failure, stored.manifest.precedence))
+    chosen = min(run, key=lambda stored: (not stored.recording.has_failure, stored.manifest.precedence))
     return replace(chosen, others=tuple(stored.place for stored in found if stored is not chosen))
 
 
@@ -153,15 +149,13 @@ def _open(path: Path, folder: Path, place: str) -> Stored:
     step = None if manifest.step is None else _typed(Step, manifest.step)
     if any(part and part.phase not in get_args(Phase) for part in (failure, step)):
         raise ValueError("its failure has no known phase")
-    recording = Recording.read(folder, Ending(0, "", min(manifest.seconds, 1e6)), environment)
+    ending, stated = Ending(0, "", min(manifest.seconds, 1e6)), Verdict(failure, step)
+    recording = replace(Recording.read(folder, ending, environment), stated=stated)
     for event in recording.journal:
         _typed(type(event), vars(event))
     # Finishing it again leaves out whatever we would not have written.
-    finished = finish(
-        replace(recording, stated=Verdict(failure, step)), replace(manifest, private=False), folder
-    )
-    recording = Recording.read(folder, recording.ending, environment)
-    recording = replace(recording, stated=Verdict(failure, step))
+    finished = finish(recording, replace(manifest, private=False), folder)
+    recording = replace(Recording.read(folder, ending, environment), stated=stated)
     for number in recording.numbers:
         with contextlib.suppress(Unreadable):
             recording.program(number)
@@ -182,13 +176,10 @@ def _manifest(path: Path, folder: Path) -> Manifest:
 
 def _typed(kind: Any, plain: dict[str, Any]) -> Any:
     """A dataclass from those of its fields that this release knows, if they have the right types."""
-    given = {field.name: plain[field.name] for field in fields(kind) if field.name in plain}
-    for field in fields(kind):
-        written = (
-            field.type if isinstance(field.type, str) else getattr(field.type, "__name__", str(field.type))
-        )
+    known = {field.name: field.type for field in fields(kind) if field.name in plain}
+    for name, annotation in known.items():
+        written = annotation.__name__ if isinstance(annotation, type) else str(annotation)
         expected: Any = _TYPES.get(re.split(r"\W", written)[0], object)
-        is_absent = field.name not in given or (given[field.name] is None and "None" in written)
-        if not (is_absent or isinstance(given[field.name], expected)):
-            raise ValueError(f"{field.name} is no {written}")
-    return kind(**given)
+        if not (isinstance(plain[name], expected) or (plain[name] is None and "None" in written)):
+            raise ValueError(f"{name} is no {written}")
+    return kind(**{name: plain[name] for name in known})

@@ -24,7 +24,8 @@ from jaxshrink.recording.subject import Subject
 from jaxshrink.text import count_tokens
 
 # How a terminal or a scheduler asks a job to end, and how a scheduler warns it.
-ENDING, WARNING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGXCPU"), ("SIGUSR1", "SIGUSR2")
+ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU)
+WARNING = (signal.SIGUSR1, signal.SIGUSR2)
 LONG_STEP_SECONDS = 3
 
 
@@ -56,7 +57,7 @@ class _Run:
         self._session, self._manifest, self._folder = session, manifest, folder
         # What the probe writes is not private, so then it stays out of the folder.
         self._raw = session.scratch / "raw" if manifest.private else folder
-        self._signals: list[signal.Signals] = []
+        self._signals: list[int] = []
 
     def record(self, subject: Subject, every_call: bool) -> None:
         options, machine = self._session.options, self._session.machine
@@ -70,11 +71,7 @@ class _Run:
                 self._wait_for(child)
             status = child.status
         assert status is not None
-        self._finish(Ending(status, child.take_output(), self._seconds))
-
-    @property
-    def _seconds(self) -> float:
-        return time.time() - self._manifest.started
+        self._finish(status, child.take_output())
 
     def _note_the_environment(self) -> None:
         try:
@@ -85,7 +82,7 @@ class _Run:
         known = {"python": found.python, "system": found.system, "packages": found.packages}
         self._manifest = replace(self._manifest, **known)  # type: ignore[arg-type]
         if self._manifest.private:
-            self._finish(Ending(-signal.SIGKILL, "", self._seconds))
+            self._finish(-signal.SIGKILL)
         else:
             self._manifest.write(self._folder)
 
@@ -106,7 +103,7 @@ class _Run:
             step = step if step and step.seconds > LONG_STEP_SECONDS else None
             if step != noted:
                 noted = step
-                self._finish(Ending(-signal.SIGKILL, "", self._seconds))
+                self._finish(-signal.SIGKILL)
 
     @contextlib.contextmanager
     def _passing_signals_to(self, child: Child) -> Iterator[None]:
@@ -114,20 +111,18 @@ class _Run:
 
         def pass_on(number: int, _: object) -> None:
             is_repeated = number == signal.SIGINT and number in self._signals
-            self._signals.append(signal.Signals(number))
+            self._signals.append(number)
             if is_repeated or not whole_job_got(number):
                 child.send(signal.SIGKILL if is_repeated else number)
 
-        numbers = [signal.Signals[name] for name in (*ENDING, *WARNING)]
-        numbers = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]  # as by nohup
-        before = [signal.signal(number, pass_on) for number in numbers]
-        try:
+        with contextlib.ExitStack() as stack:
+            for number in (*ENDING, *WARNING):
+                if signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+                    stack.callback(signal.signal, number, signal.signal(number, pass_on))
             yield
-        finally:
-            for number, handler in zip(numbers, before):
-                signal.signal(number, handler)
 
-    def _finish(self, ending: Ending) -> None:
+    def _finish(self, status: int, output: str = "") -> None:
+        ending = Ending(status, output, time.time() - self._manifest.started)
         recording = Recording.read(self._raw, ending, self._session.environment)
         if name := self._stopped_by(recording):
             step = read_step(self._raw / "step")
@@ -138,9 +133,8 @@ class _Run:
     def _stopped_by(self, recording: Recording) -> str | None:
         """The signal, if it came from outside. A program that has failed may have waited for one."""
         status, end = recording.ending.status, recording.last(ProgramFailed)
-        names = [number.name for number in self._signals if number.name in ENDING]
-        if status < 0 and (name := signal.Signals(-status).name) in (*ENDING, *WARNING, "SIGKILL"):
-            names.append(name)
-        return (
-            names[0] if names and (end is None or end.error in ("KeyboardInterrupt", "SystemExit")) else None
-        )
+        numbers = [number for number in self._signals if number in ENDING]
+        if -status in (*ENDING, *WARNING, signal.SIGKILL):
+            numbers.append(-status)
+        has_failed = end and end.error not in ("KeyboardInterrupt", "SystemExit")
+        return signal.Signals(numbers[0]).name if numbers and not has_failed else None

@@ -22,6 +22,7 @@ from jaxshrink.report import Environment
 
 # The kinds of failure of a process that ended in a step, and we cannot say that the step was at fault.
 VANISHED, STOPPED = "vanished", "stopped"
+FROM_A_POOL = {"RemoteTraceback", "_RemoteTraceback"}  # the causes of an error that a worker has passed on
 E = TypeVar("E", bound=protocol.Message)
 
 
@@ -87,10 +88,10 @@ class Recording:
         path = folder / "journal"
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
         journal = [protocol.parse(line) for line in lines if line.endswith(b"\n")]
-        recording = cls(folder, journal, ending, environment, seen_to_end)
-        if backend := recording.last(protocol.BackendStarted):
-            environment = replace(environment, platform=backend.platform, device=backend.device)
-        return replace(recording, environment=environment)
+        for event in journal:
+            if isinstance(event, protocol.BackendStarted):
+                environment = replace(environment, platform=event.platform, device=event.device)
+        return cls(folder, journal, ending, environment, seen_to_end)
 
     def events(self, kind: type[E]) -> list[E]:
         return [event for event in self.journal if isinstance(event, kind)]
@@ -123,16 +124,12 @@ class Recording:
     @property
     def run(self) -> Run:
         """As the evidence of a finding."""
-        return Run(
-            "the program", "fails" if self.failure or self.shows_bad_numbers else "passes", self.purpose
-        )
+        return Run("the program", "fails" if self.has_failure else "passes", self.purpose)
 
     @property
     def killed(self) -> bool:
         """Whether it was stopped for its memory, by us or by the system. That is never the failure."""
-        return self.ending.limit == "memory" or (
-            not self.ending.limit and self.ending.status == -signal.SIGKILL
-        )
+        return self.ending.limit == "memory" if self.ending.limit else self.ending.status == -signal.SIGKILL
 
     @property
     def platform(self) -> str | None:
@@ -174,6 +171,10 @@ class Recording:
     @property
     def shows_bad_numbers(self) -> bool:
         return bool(self.nan or self.events(protocol.WrongResult))
+
+    @property
+    def has_failure(self) -> bool:
+        return self.failure is not None or self.shows_bad_numbers
 
     def has_arguments(self, computation: int) -> bool:
         return computation in self._arguments
@@ -280,9 +281,7 @@ class Recording:
     def failed_in_child(self) -> bool:
         if (end := self.last(ProgramFailed)) is None:
             return False
-        if {"CalledProcessError", "BrokenProcessPool", "RemoteTraceback", "_RemoteTraceback"} & {
-            *end.classes
-        }:
+        if {"CalledProcessError", "BrokenProcessPool", *FROM_A_POOL} & {*end.classes}:
             return True
         own_tracebacks = 1 if end.error == "AssertionError" else 0
         passes_it_on = end.error in ("SystemExit", "AssertionError") and end.had_children

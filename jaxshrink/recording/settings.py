@@ -20,9 +20,7 @@ _NAME, _VALUE = re.compile(r"(?:--)?[A-Za-z]\w*", re.ASCII), re.compile(r"[\w.,=
 def is_portable(name: str, value: object) -> bool:
     if not _NAME.fullmatch(name) or name in _OF_THE_MACHINE or _PLACES & {*re.split("[_-]", name.lower())}:
         return False
-    return (
-        _VALUE.fullmatch(value) is not None if isinstance(value, str) else not isinstance(value, dict | list)
-    )
+    return bool(_VALUE.fullmatch(value)) if isinstance(value, str) else not isinstance(value, dict | list)
 
 
 def portable_flags(text: str) -> list[str]:

@@ -65,7 +65,7 @@ def claim(out: Path, manifest: Manifest) -> Path:
             raise UsageError(
                 f"{out} holds files that are no recording, such as {min(strays)}. Choose another folder."
             )
-        if manifest.private and any(map(_is_open, out.glob(f"**/{MANIFEST}"))):
+        if manifest.private and any(b'"private": false' in m.read_bytes() for m in out.rglob(MANIFEST)):
             raise UsageError(f"{out} holds a recording that is not private. Choose another folder.")
         for folder in itertools.chain([out], (out / str(number) for number in itertools.count(2))):
             folder.mkdir(exist_ok=True)
@@ -78,22 +78,19 @@ def claim(out: Path, manifest: Manifest) -> Path:
     return folder
 
 
-def _is_open(path: Path) -> bool:
-    return b'"private": false' in path.read_bytes()
-
-
 @deeply()
 def finish(recording: Recording, manifest: Manifest, folder: Path) -> Manifest:
     """Put what the failure needs in `folder`, in the place of any recording there."""
     failure, step, events = recording.failure, recording.step, _needed_events(recording)
     numbers = {number for event in events for number in _computations_of(event)}
     numbers |= {step.computation} if step else set()
-    events += [_portable(e) for e in recording.events(protocol.CompilerOptions) if e.computation in numbers]
+    for event in recording.events(protocol.CompilerOptions):
+        if event.computation in numbers:
+            events.append(replace(event, options=[pair for pair in event.options if is_portable(*pair)]))
     names = {str(number) for number in numbers}
     if step and not manifest.private:
         names.add(recording.fullest(step.computation))
-    plains = {name: recording.plain(name) for name in names}
-    plains = {name: _without_paths(plain) for name, plain in plains.items()}
+    plains = {name: _without_paths(recording.plain(name)) for name in names}
     if manifest.private:
         anonymizer = Anonymizer(recording)
         plains = {name: anonymizer.computation(plain) for name, plain in plains.items()}
@@ -105,28 +102,26 @@ def finish(recording: Recording, manifest: Manifest, folder: Path) -> Manifest:
 
     files = {f"{name}.json": json.dumps(plain).encode() for name, plain in plains.items()}
     files["journal"] = b"".join(event.line() for event in events)
-    for name in {*arrays_in([*plains.values(), *map(asdict, events)])}:
-        if recording.folder != folder:
-            shutil.copyfile(recording.folder / name, folder / name)
-        files[name] = b""
+    arrays = {*_arrays_in([*plains.values(), *map(asdict, events)])}
+    for name in arrays if recording.folder != folder else ():
+        shutil.copyfile(recording.folder / name, folder / name)
     for name, content in files.items():
-        if not name.endswith(".npy"):
-            _replace(folder / name, content)
+        _replace(folder / name, content)
     manifest = replace(
         manifest,
-        files={name: checksum(folder / name) for name in sorted(files)},
+        files={name: checksum(folder / name) for name in sorted([*files, *arrays])},
         seconds=round(recording.ending.seconds, 1),
         failure=asdict(failure) if failure else None,
         step=asdict(replace(step, started=0.0)) if step else None,
         precedence=manifest.precedence or list(precedence(recording)),
     )
     manifest.write(folder)
-    _remove_data(folder, but=files)
+    _remove_data(folder, but=[*files, *arrays])
     return manifest
 
 
 def discard(folder: Path) -> None:
-    _remove_data(folder, but={})
+    _remove_data(folder, but=[])
     (folder / MANIFEST).unlink()
     with contextlib.suppress(OSError):
         folder.rmdir()
@@ -151,20 +146,15 @@ def parts_of(plain: Any) -> Iterator[Any]:
         waiting += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
 
 
-def arrays_in(plain: Any) -> Iterator[str]:
+def _arrays_in(plain: Any) -> Iterator[str]:
     """The files of its constants and arguments."""
-    for part in parts_of(plain):
-        values = [part.get("value"), *part.get("values", [])] if _holds_values(part) else []
+    for part in (part for part in parts_of(plain) if isinstance(part, dict)):
+        holds_values = {"type", "value"} <= part.keys() or {"computation", "values"} <= part.keys()
+        values = [part.get("value"), *part.get("values", [])] if holds_values else []
         for name in (value["file"] for value in values if value and "file" in value):
             if not (DATA.fullmatch(name) and name.endswith(".npy")):
                 raise ValueError(f"it names the file {name!r}")
             yield name
-
-
-def _holds_values(part: Any) -> bool:
-    return isinstance(part, dict) and (
-        {"type", "value"} <= part.keys() or {"computation", "values"} <= part.keys()
-    )
 
 
 def _needed_events(recording: Recording) -> list[protocol.Message]:
@@ -189,10 +179,6 @@ def _computations_of(event: protocol.Message) -> list[int]:
     return [event.computation] if hasattr(event, "computation") else []
 
 
-def _portable(event: protocol.CompilerOptions) -> protocol.CompilerOptions:
-    return replace(event, options=[option for option in event.options if is_portable(*option)])
-
-
 def _without_paths(plain: dict[str, Any]) -> dict[str, Any]:
     if "unreadable" in plain:
         return {"unreadable": scrubbed(plain["unreadable"])}
@@ -211,7 +197,7 @@ def _replace(path: Path, content: bytes) -> None:
     partial.replace(path)
 
 
-def _remove_data(folder: Path, but: dict[str, bytes]) -> None:
+def _remove_data(folder: Path, but: list[str]) -> None:
     for path in folder.iterdir():
         if OF_A_CHILD.fullmatch(path.name):
             shutil.rmtree(path, ignore_errors=True)

@@ -104,7 +104,7 @@ class Subject:
     ) -> tuple[list[str | Path], dict[str, str]]:
         """What runs the program under the probe, and its variables. `watch` is for `Observe`."""
         host = session.machine.host
-        watch["every_call"] = any(map(watch.get, ["every_call", "audit"]))
+        watch["every_call"] = bool(watch.get("every_call") or watch.get("audit"))
         watch["costs"] = session.options.seeks_a_cost
         machine = {name: value for name, value in host.without_flags.items() if name.startswith(SETTINGS)}
         how = Observe(str(folder), self.name, not self.script, str(self.home), [*self.args], machine, **watch)
@@ -146,13 +146,15 @@ class Subject:
         session.log.doing("observe")
         machine.release_device()
         started = time.time()
+        # A terminal is kept from the program, whose questions the user would not see.
+        own_input = subprocess.DEVNULL if os.isatty(0) else 0
         with open(first.input_file if first and first.input_file else os.devnull, "rb") as replayed:
             ending = processes.run(
                 command,
                 walls,
                 cwd=cwd,
                 env=env,
-                stdin=replayed.fileno() if first else _own_input(),
+                stdin=replayed.fileno() if first else own_input,
                 memory=machine.host.memory,
                 watch=hangs,
                 before_ending=lambda child: _let_it_clean_up(child, session) if is_real else None,
@@ -187,8 +189,3 @@ def _news(folder: Path, step: Step | None, expects_a_hang: bool) -> str:
         return f"one {step.phase} step has taken {step.seconds:.0f} s; {advice}"
     news = f"the program is running, with {len([*folder.rglob('[0-9]*.json')])} computations so far"
     return f"{news}, one of them at call {step.call:,}" if step and step.call > 1 else news
-
-
-def _own_input() -> int:
-    """A terminal is kept from the program, whose questions the user would not see."""
-    return subprocess.DEVNULL if os.isatty(0) else 0

@@ -29,11 +29,10 @@ def vet(session: Session, recording: Recording) -> None:
         plain["config"] = {name: v for name, v in plain["config"].items() if defaults.get(name, v) != v}
         plain["flags"] = {name: v for name, v in plain["flags"].items() if machine.get(name) != v}
         path.write_text(json.dumps(plain))
-    if packages := sorted(
-        {path.split(":")[0].split(".")[0] for path in paths - harmless} - {"jax", "jaxlib"}
-    ):
+    packages = {path.split(":")[0].split(".")[0] for path in paths - harmless} - {"jax", "jaxlib"}
+    if left_out := ", ".join(sorted(packages)):
         session.log.note(
-            f"The computation names parts of {', '.join(packages)}, which are left out. If the failure needs "
+            f"The computation names parts of {left_out}, which are left out. If the failure needs "
             "a primitive of such a package, pass an interpreter that has it with --python."
         )
     _print_each(session, recording)

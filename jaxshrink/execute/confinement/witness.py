@@ -5,6 +5,7 @@ The walls stop a write without telling anyone. The witness is how we know that a
 
 import contextlib
 import errno
+import fcntl
 import os
 import re
 import select
@@ -12,6 +13,7 @@ import socket
 import struct
 import threading
 from collections.abc import Mapping, Sequence
+from ctypes import c_int32
 from pathlib import Path
 
 import psutil
@@ -59,8 +61,6 @@ class Witness:
         return tuple(tries)
 
     def _listen(self) -> None:
-        import fcntl  # here, since Windows lacks it and must still get as far as being told so
-
         with self._ours:
             listeners = socket.recv_fds(self._ours, 1, 1)[1]  # none, if the process could not confine itself
         for listener in listeners:
@@ -70,9 +70,8 @@ class Witness:
                     if events:
                         fcntl.ioctl(listener, RECEIVE, buffer := bytearray(NOTIFICATION.size))
                         identity, thread, _, number, _, _, *arguments = NOTIFICATION.unpack(buffer)
-                        verdict = (
-                            (0, CONTINUE) if self._allows(thread, number, arguments) else (-errno.EACCES, 0)
-                        )
+                        allowed = self._allows(thread, number, arguments)
+                        verdict = (0, CONTINUE) if allowed else (-errno.EACCES, 0)
                         fcntl.ioctl(listener, SEND, RESPONSE.pack(identity, 0, *verdict))
             os.close(listener)
 
@@ -80,13 +79,12 @@ class Witness:
         name = _NAMES[number]
         try:
             if name in calls.SIGNALLING:
-                allowed = self._allows_signal(_signed(arguments[0]), arguments[1 + ("tg" in name)])
+                allowed = self._allows_signal(c_int32(arguments[0]).value, arguments[1 + ("tg" in name)])
             elif name in calls.ADDRESSING:
                 allowed = self._allows_address(thread, name, arguments[calls.ADDRESSING[name]])
             elif name in calls.MESSAGING:
-                allowed = self._allows_address(
-                    thread, name, struct.unpack("P", _read(thread, arguments[1], 8))[0]
-                )
+                (pointer,) = struct.unpack("P", _read(thread, arguments[1], 8))
+                allowed = self._allows_address(thread, name, pointer)
             else:
                 places = calls.OPENING[name][0] if name in calls.OPENING else calls.CHANGING[name]
                 paths = [_path(thread, arguments, *place) for place in places]
@@ -114,9 +112,8 @@ class Witness:
         if not _CACHES.search(str(real)):
             self._note(f"{'deletes' if deletes else 'writes to'} {real}")
         # A read-only mount would let a write to a named pipe through.
-        return (self._walls.means.name == "overlay" and not real.is_fifo()) or (
-            "mkdir" in name and real.exists()
-        )
+        is_thrown_away = self._walls.means.name == "overlay" and not real.is_fifo()
+        return is_thrown_away or ("mkdir" in name and real.exists())
 
     def _allows_address(self, thread: int, name: str, pointer: int) -> bool:
         if not pointer:
@@ -158,7 +155,7 @@ def _path(thread: int, arguments: Sequence[int], folder: int | None, name: int |
         path = os.fsdecode(_read(thread, arguments[name], LONGEST_PATH).partition(b"\0")[0])
     if os.path.isabs(path):
         return path
-    descriptor = CURRENT_FOLDER if folder is None else _signed(arguments[folder])
+    descriptor = CURRENT_FOLDER if folder is None else c_int32(arguments[folder]).value
     start = _cwd(thread) if descriptor == CURRENT_FOLDER else os.readlink(f"/proc/{thread}/fd/{descriptor}")
     return os.path.join(start, path) if path else start
 
@@ -171,7 +168,3 @@ def _read(thread: int, pointer: int, size: int) -> bytes:
     """Up to `size` bytes of its memory."""
     with open(f"/proc/{thread}/mem", "rb", buffering=0) as memory:
         return os.pread(memory.fileno(), size, pointer)
-
-
-def _signed(argument: int) -> int:
-    return int.from_bytes(argument.to_bytes(8, "little")[:4], "little", signed=True)

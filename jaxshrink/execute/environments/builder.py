@@ -15,6 +15,9 @@ from jaxshrink.execute.environments.header import Header, write_header
 from jaxshrink.execute.environments.uv import UvError, installed_pythons, uv
 from jaxshrink.execute.processes import Free, run
 
+# uv would compile the packages' own tests too, which are half of NumPy and SciPy.
+_COMPILE = ("-I", "-m", "compileall", "-qq", "-j", "0", "-x", "site-packages/.*/tests/")
+
 
 def build(
     header: Header,
@@ -34,7 +37,6 @@ def build(
     key = repr((header.python, sorted(header.requirements), as_of, wheels_only, precompile)) + header.uv_table
     home = cache_folder() / "environments" / hashlib.sha256(key.encode()).hexdigest()[:16]
     python, ready = home / "bin" / "python", home / "ready"
-    options = ["--exclude-newer", as_of] if as_of else []
     limit = size_limit()
     try:
         home.parent.mkdir(parents=True, exist_ok=True)
@@ -43,9 +45,9 @@ def build(
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (ready.exists() and python.exists()):  # its base Python may have been removed since
                 on_build()
-                _create(home, header, options, wheels_only, watch)
+                _create(home, header, as_of, wheels_only, watch)
                 if precompile:
-                    _precompile(home)
+                    run([python, *_COMPILE, home / "lib"], Free.A_TOOL, cwd=home)
                 ready.write_text(key)
                 prune(limit)
     except UvError as error:
@@ -58,43 +60,27 @@ def build(
 
 
 def _create(
-    home: Path, header: Header, options: list[str], wheels_only: bool, watch: Callable[[], None]
+    home: Path, header: Header, as_of: str | None, wheels_only: bool, watch: Callable[[], None]
 ) -> None:
-    pythons = _pythons_for(header)
+    pythons, errors = _pythons_for(header), []
     # An old release has wheels only for the Pythons of its time. Try them all before compiling anything.
-    attempts = [(python, ["--no-build"]) for python in pythons]
-    if not wheels_only:
-        attempts += [(python, []) for python in pythons[:1]]
-    errors = []
+    attempts = [(python, ["--no-build"]) for python in pythons] + ([] if wheels_only else [(pythons[0], [])])
     for python, binary in attempts:
         shutil.rmtree(home, ignore_errors=True)
+        options = ["--python", str(home), *(["--exclude-newer", as_of] if as_of else []), *binary]
         try:
             uv("venv", "--no-project", "--python", python, home)
             if header.uv_table:  # `uv pip install` ignores most of it
                 (script := home / "header.py").write_text(write_header(header), encoding="utf-8")
-                wanted = ["--script", str(script), "--python", str(home), *options, *binary]
-                uv(
-                    "sync",
-                    "--active",
-                    *wanted,
-                    env={"VIRTUAL_ENV": str(home)},
-                    table=header.uv_table,
-                    watch=watch,
-                )
+                options += ["--active", "--script", str(script)]
+                uv("sync", *options, env={"VIRTUAL_ENV": str(home)}, table=header.uv_table, watch=watch)
             elif header.requirements:
-                wanted = [*options, *binary, "--", *header.requirements]
-                uv("pip", "install", "--python", home, *wanted, watch=watch)
+                uv("pip", "install", *options, "--", *header.requirements, watch=watch)
             return
         except UvError as error:
             errors.append(error)
     shutil.rmtree(home, ignore_errors=True)
     raise errors[0 if wheels_only else -1]
-
-
-def _precompile(home: Path) -> None:
-    """uv would compile the packages' own tests too, which are half of NumPy and SciPy."""
-    command = ["-I", "-m", "compileall", "-qq", "-j", "0", "-x", "site-packages/.*/tests/"]
-    run([home / "bin" / "python", *command, home / "lib"], Free.A_TOOL, cwd=home)
 
 
 def _pythons_for(header: Header) -> list[str]:

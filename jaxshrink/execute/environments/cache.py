@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -51,13 +50,10 @@ def cache_folder() -> Path:
 def size_limit() -> float:
     """In bytes."""
     text = os.environ.get("JAXSHRINK_CACHE_GB") or str(DEFAULT_LIMIT_GB)
-    try:
-        gigabytes = float(text)
-    except ValueError:
-        gigabytes = math.nan
-    if not gigabytes >= 0:
-        raise UsageError(f"JAXSHRINK_CACHE_GB must be a number of gigabytes, such as 20, not {text!r}.")
-    return gigabytes * 1e9
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise UsageError(f"JAXSHRINK_CACHE_GB must be a number of gigabytes, such as 20, not {text!r}.")
 
 
 def hold(home: Path) -> None:

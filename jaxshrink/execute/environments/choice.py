@@ -1,10 +1,11 @@
 """Which interpreter runs the user's program."""
 
+import contextlib
 import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,21 +37,13 @@ def choose_interpreter(
         return _with_jax(_locate(python), "from --python")
     if header:
         return _with_jax(build(header, on_build=on_build), "built from the script's header")
-    for path, why in _usual_interpreters():
-        try:
-            return _with_jax(path, why)
-        except UsageError:
-            continue
-    return _with_jax(Path(sys.executable), "jaxshrink's own")
-
-
-def _usual_interpreters() -> Iterator[tuple[Path, str]]:
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if prefix := os.environ.get(variable):
-            yield Path(prefix, "bin", "python").absolute(), "the active environment"
-            break
+    if prefix := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
+        with contextlib.suppress(UsageError):
+            return _with_jax(Path(prefix, "bin", "python").absolute(), "the active environment")
     if found := shutil.which("python") or shutil.which("python3"):
-        yield Path(found).absolute(), "python on PATH"
+        with contextlib.suppress(UsageError):
+            return _with_jax(Path(found).absolute(), "python on PATH")
+    return _with_jax(Path(sys.executable), "jaxshrink's own")
 
 
 def _locate(python: str) -> Path:

@@ -83,28 +83,19 @@ def write_header(header: Header) -> str:
     if len("# " + dependencies[0]) > LINE_LENGTH:
         dependencies = ["dependencies = [", *(f"    {requirement}," for requirement in quoted), "]"]
     python = [f"requires-python = {json.dumps(header.python)}"] if header.python else []
-    lines = [
-        "/// script",
-        *python,
-        *dependencies,
-        *(header.uv_table.splitlines() or _nightlies(header)),
-        "///",
-    ]
+    table = header.uv_table.splitlines() or _nightlies(header)
+    lines = ["/// script", *python, *dependencies, *table, "///"]
     return "".join(f"# {line}".rstrip() + "\n" for line in lines)
 
 
 def _nightlies(header: Header) -> list[str]:
     """Where uv finds the pinned builds that are not on PyPI."""
-
-    def is_nightly(package: str) -> bool:
-        return Version(header.pin(package) or "0").is_prerelease
-
-    lines = []
-    if is_nightly("jax") or is_nightly("jaxlib"):
-        lines.append(f'tool.uv.index = [{{ url = "{_JAX_NIGHTLIES}" }}]')
-    if is_nightly("libtpu") or is_nightly("libtpu-nightly"):
-        lines.append(f'tool.uv.find-links = ["{_LIBTPU_NIGHTLIES}"]')
-    return lines
+    settings = {
+        ("jax", "jaxlib"): f'tool.uv.index = [{{ url = "{_JAX_NIGHTLIES}" }}]',
+        ("libtpu", "libtpu-nightly"): f'tool.uv.find-links = ["{_LIBTPU_NIGHTLIES}"]',
+    }
+    nightly = {name for names in settings for name in names if Version(header.pin(name) or "0").is_prerelease}
+    return [line for names, line in settings.items() if nightly & {*names}]
 
 
 def without_header(text: str) -> str:

@@ -15,10 +15,8 @@ _UVS_OWN = re.compile(r"^[^#\n]*(?:(?<!extra-)index-url|default *= *true)", re.M
 def mirror_variables(uv_table: str) -> dict[str, str]:
     """The variables that lead uv to it, unless uv's settings or a script's table replace PyPI themselves."""
     system, user = _folders()
-    files = [
-        *(f"{folder}/uv/uv.toml" for folder in [*system, "/etc", *user]),
-        os.environ.get("UV_CONFIG_FILE", ""),
-    ]
+    files = [f"{folder}/uv/uv.toml" for folder in [*system, "/etc", *user]]
+    files.append(os.environ.get("UV_CONFIG_FILE", ""))
     own = [Path(file).read_text("utf-8", "replace") for file in files if os.access(file, os.R_OK)]
     if os.environ.get("UV_INDEX_URL") or any(map(_UVS_OWN.search, [uv_table, *own])):
         return {}

@@ -21,13 +21,13 @@ for package in importlib.metadata.distributions():
     found.setdefault(package.metadata["Name"] or "", (package.version, sorted(modules)))
 print("\\n" + json.dumps(found))
 """
-LIST_SECONDS = 60
+SECONDS = 60
 _PLUGIN = re.compile(r"libtpu.*|jax-(cuda|rocm|metal|mps|neuron).*")
 
 
 def installed(python: Path) -> dict[str, tuple[str, list[str]]]:
     """The version of each distribution, and the modules that it provides."""
-    ending = run([python, "-c", _LIST], Free.A_TOOL, cwd=python.parent, seconds=LIST_SECONDS)
+    ending = run([python, "-c", _LIST], Free.A_TOOL, cwd=python.parent, seconds=SECONDS)
     lines = [line for line in ending.output.splitlines() if line.startswith('{"')]
     return {canonicalize_name(name): entry for name, entry in json.loads([*lines, "{}"][0]).items()}
 
@@ -35,9 +35,7 @@ def installed(python: Path) -> dict[str, tuple[str, list[str]]]:
 def python_version(python: Path) -> str:
     """As in "3.12"."""
     code = "import sys; print(); print(*sys.version_info[:2], sep='.')"
-    return run(
-        [python, "-S", "-c", code], Free.A_TOOL, cwd=python.parent, seconds=LIST_SECONDS
-    ).output.split()[-1]
+    return run([python, "-S", "-c", code], Free.A_TOOL, cwd=python.parent, seconds=SECONDS).output.split()[-1]
 
 
 def pins_of(python: Path, modules: Iterable[str]) -> tuple[str, ...]:
@@ -49,21 +47,16 @@ def pins_of(python: Path, modules: Iterable[str]) -> tuple[str, ...]:
 
 def with_the_same_device(python: Path, wanted: tuple[str, ...]) -> Header:
     """For an environment with `wanted`, whose JAX runs on the device that this interpreter's does."""
-    versions = {name: version for name, (version, _) in installed(python).items()}
-    own = {
-        name: version
-        for name, version in versions.items()
-        if name in ("jax", "jaxlib") or _PLUGIN.fullmatch(name)
-    }
+    found = installed(python)
+    own = {name: found[name][0] for name in found if name in ("jax", "jaxlib") or _PLUGIN.fullmatch(name)}
     pins = list(map(Requirement, pins_for(own)))
-    if not any(_PLUGIN.fullmatch(pin.name) for pin in pins):
+    if not (plugins := [pin.name for pin in pins if _PLUGIN.fullmatch(pin.name)]):
         return Header(None, ("jax", *wanted))
     asked = [r for r in map(Requirement, wanted) if canonicalize_name(r.name) in own]
     if all(r.specifier.contains(own[canonicalize_name(r.name)], True) for r in asked):
         return Header(f"=={python_version(python)}.*", (*map(str, pins), *wanted))
     # Another release is wanted. JAX's extras bring the plugin that fits it.
-    plugins = {_extra_for(pin.name) for pin in pins if _PLUGIN.fullmatch(pin.name)}
-    return Header(None, ("jax", *sorted(plugins), *wanted))
+    return Header(None, ("jax", *sorted({*map(_extra_for, plugins)}), *wanted))
 
 
 def _extra_for(plugin: str) -> str:

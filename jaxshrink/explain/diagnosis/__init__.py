@@ -35,14 +35,14 @@ logger = logging.getLogger(__name__)
 
 def with_causes(evidence: Evidence, diagnoses: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
     """The diagnoses, each after all that can be said without a repro."""
-    inquiry = Inquiry(evidence)
+    inquiry, has_told_a_nan = Inquiry(evidence), False
     for diagnoser in DIAGNOSERS:
         _ask(diagnoser, inquiry)
     evidence.is_explained |= evidence.is_users_fault
     for diagnosis in diagnoses:
-        if diagnosis.recording.nan and diagnosis.failure.kind == "nan" and inquiry.with_nan is None:
-            inquiry.with_nan = diagnosis.recording
-            _ask(first_nan, inquiry)
+        if diagnosis.recording.nan and diagnosis.failure.kind == "nan" and not has_told_a_nan:
+            has_told_a_nan = True
+            _ask(first_nan, inquiry, diagnosis.recording)
         yield diagnosis
 
 
@@ -50,7 +50,7 @@ def of_a_passing_program(evidence: Evidence) -> None:
     _ask(recompiles, Inquiry(evidence))
 
 
-def _ask(diagnoser: Callable[[Inquiry], None], inquiry: Inquiry) -> None:
+def _ask(diagnoser: Callable[..., None], inquiry: Inquiry, *more: object) -> None:
     """Every sentence holds the user's names, so with --private nothing is asked."""
     options, evidence = inquiry.session.options, inquiry.evidence
     if not options.explain or options.private or options.resume or options.check:
@@ -59,7 +59,7 @@ def _ask(diagnoser: Callable[[Inquiry], None], inquiry: Inquiry) -> None:
         return
     inquiry.session.log.doing("diagnose")
     try:
-        diagnoser(inquiry)
+        diagnoser(inquiry, *more)
     except Exception:
         if os.environ.get("JAXSHRINK_STRICT"):
             raise

@@ -15,7 +15,7 @@ BY_DESIGN = re.compile("THREEFRY|PRNG|RANDOM|X64")
 
 
 def changed_default(inquiry: Inquiry) -> None:
-    session, evidence, failure = inquiry.session, inquiry.evidence, inquiry.recording.failure
+    session, evidence, failure = inquiry.session, inquiry.evidence, inquiry.failure
     if not (session.reference and failure) or session.reference.host.python == session.machine.host.python:
         return
     ours, theirs = session.machine.describe(), session.reference.describe()
@@ -40,18 +40,17 @@ def changed_default(inquiry: Inquiry) -> None:
     sentence = f"With `{name}={value}`, which was the default {there}, your whole program passes."
     session.log.found(Finding("advice", sentence, (inquiry.recording.run, passing)).published())
     if span := _first_difference(inquiry, cured):
-        inquiry.found(
-            f"The first value that this default changes is {inquiry.at(span)}.", span, runs=(passing,)
-        )
+        sentence = f"The first value that this default changes is {inquiry.at(span)}."
+        inquiry.found(sentence, span, runs=(passing,))
     if name in likely:
-        inquiry.settles("user", "Your code: it relies on a default that JAX has changed.", passing)
+        inquiry.blames_the_user("it relies on a default that JAX has changed", passing, is_certain=True)
 
 
 def _cure(inquiry: Inquiry, settings: dict[str, str]) -> tuple[tuple[str, str], Recording] | None:
     """One of the settings that is enough by itself, and the run that passed with it."""
     if not settings:
         return None
-    pairs, failure = list(settings.items()), inquiry.recording.failure
+    pairs, failure = list(settings.items()), inquiry.failure
     names = ", ".join(name.lower() for name in settings)
     run = inquiry.again(f"with the earlier default of {names}", variables=settings, trail="values")
     if len(pairs) == 1:

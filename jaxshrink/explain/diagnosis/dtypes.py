@@ -11,16 +11,15 @@ KINDS = ["bool", "int", "float", "complex"]
 
 
 def refused_dtype(inquiry: Inquiry) -> None:
-    failure = inquiry.recording.failure
-    dtypes = sorted(list(dict.fromkeys(DTYPE.findall(failure.message)))[:2], key=_width) if failure else []
+    message = inquiry.failure.message if inquiry.failure else ""
+    dtypes = sorted(list(dict.fromkeys(DTYPE.findall(message)))[:2], key=_width)
     if len(dtypes) < 2 or not inquiry.refuses("type") or not (inquiry.trail and inquiry.failing):
         return
     (narrow, wide), trail, failing = dtypes, inquiry.trail, inquiry.failing
     # A cast to a lesser kind would drop fractions, so then it is the narrow array that is in the wrong.
     loses = _width(narrow)[0] < _width(wide)[0]
-    suspects = (
-        _makers(inquiry, trail, failing, narrow) if loses else _promotions(inquiry, trail, failing, dtypes)
-    )
+    suspects = {} if loses else _promotions(inquiry, trail, failing, narrow, wide)
+    suspects = suspects or _makers(inquiry, trail, failing, narrow if loses else wide)
     edits = [_cast(inquiry, span, wide if loses else narrow) for span in suspects]
     for span in list(suspects)[:1]:
         inquiry.found(suspects[span], span)
@@ -28,21 +27,21 @@ def refused_dtype(inquiry: Inquiry) -> None:
         inquiry.found(suspects[span], span)
         inquiry.evidence.must_stay += (inquiry.text(span),)
         # JAX's functions promote for themselves, so one that does not may be at fault.
-        called = re.search(r"(\w+) (?:requires|does not accept)", failure.message if failure else "")
+        called = re.search(r"(\w+) (?:requires|does not accept)", message)
         if not called or called[1] in inquiry.text(failing.span):
             inquiry.blames_the_user("one cast in it takes the failure away", MENDED)
 
 
-def _promotions(inquiry: Inquiry, trail: Trail, failing: Step, dtypes: list[str]) -> dict[Span, str]:
+def _promotions(inquiry: Inquiry, trail: Trail, failing: Step, narrow: str, wide: str) -> dict[Span, str]:
     """The earliest first, since it may have caused the others."""
-    (narrow, wide), found = dtypes, dict[Span, str]()
+    found: dict[Span, str] = {}
     for step in trail.behind(failing.arrays, lambda array: array.dtype == wide):
         given = {array.dtype for array in step.arrays}
         passes_it_on = any(operand.is_returned and operand.arrays for operand in step.operands)
         if narrow in given and [array.dtype for array in step.results] == [wide] and not passes_it_on:
             sentence = f"{inquiry.at(step.span)} promotes {narrow} to {wide}{_since(inquiry, step, narrow)}."
             found.setdefault(step.span, sentence)
-    return found or _makers(inquiry, trail, failing, wide)
+    return found
 
 
 def _since(inquiry: Inquiry, step: Step, narrow: str) -> str:

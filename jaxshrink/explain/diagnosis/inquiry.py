@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 from typing import Any
 
-from jaxshrink.execute.session import Blame, Finding, Run
+from jaxshrink.execute.session import Finding, Run
 from jaxshrink.explain.diagnosis.trail import Span, Step, Trail
 from jaxshrink.jaxpr.program import Frame, Origin
 from jaxshrink.probe import protocol
@@ -22,19 +22,19 @@ LONGEST_QUOTE = 60
 class Inquiry:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.session, self.recording = evidence, evidence.session, evidence.recording
-        self.with_nan: Recording | None = None  # a run that found the maker of a NaN
+        self.failure = self.recording.failure
         self.seconds = max(PATIENCE * self.recording.ending.seconds, LEAST_SECONDS)
 
     def refuses(self, pattern: str) -> bool:
         """Whether JAX or a library refused what it was given, in such words. A rule's error is its own."""
-        failure = self.recording.failure
+        failure = self.failure
         if failure is None or failure.kind != "trace-error" or failure.rule:
             return False
         return re.search(pattern, f"{failure.error}: {failure.message}", re.IGNORECASE) is not None
 
     @property
     def doubts_a_result(self) -> bool:
-        return self.recording.failure is not None and self.recording.failure.is_a_verdict
+        return self.failure is not None and self.failure.is_a_verdict
 
     def again(self, why: str, **watch: Any) -> Recording | None:
         """None if it takes too long."""
@@ -46,11 +46,12 @@ class Inquiry:
     @cached_property
     def trail(self) -> Trail | None:
         """Of a run that failed as the first did. A child's source is not followed."""
-        failure = self.recording.failure
-        if failure is None or self.recording.last(protocol.ChildStarted):
+        if self.failure is None or self.recording.last(protocol.ChildStarted):
             return None
         run = self.again("to follow its arrays back from the error", trail="failure")
-        event = run.last(protocol.Trail) if run and run.failure and failure.same_as(run.failure) else None
+        event = (
+            run.last(protocol.Trail) if run and run.failure and self.failure.same_as(run.failure) else None
+        )
         return Trail(event) if event else None
 
     @cached_property
@@ -89,10 +90,8 @@ class Inquiry:
         self.evidence.suspects += tuple(map(self.place, guilty))
         self.session.log.found(Finding("cause", sentence, (self.evidence.first.run, *runs)))
 
-    def blames_the_user(self, why: str, *runs: Run) -> None:
-        """Not where the program is said to be right elsewhere: then a mend may only go round a bug."""
-        if not self.session.reference:
-            self.settles("user", f"Your code: {why}.", *runs)
-
-    def settles(self, blame: Blame, sentence: str, *runs: Run) -> None:
-        self.session.log.found(Finding("blame", sentence, (self.evidence.first.run, *runs), blames=blame))
+    def blames_the_user(self, why: str, *runs: Run, is_certain: bool = False) -> None:
+        """Where the program is said to be right elsewhere, a mend may only go round a bug."""
+        if is_certain or not self.session.reference:
+            runs = (self.evidence.first.run, *runs)
+            self.session.log.found(Finding("blame", f"Your code: {why}.", runs, blames="user"))

@@ -10,7 +10,7 @@ MOST_LISTED = 40
 
 
 def failing_members(inquiry: Inquiry) -> None:
-    evidence, failure = inquiry.evidence, inquiry.recording.failure
+    evidence, failure = inquiry.evidence, inquiry.failure
     if not (failure and failure.from_own_callback and inquiry.recording.events(TransformationSaved)):
         return
     found = evidence.again("to see which members of its vmap fail", members=True, every_call=True)
@@ -24,10 +24,8 @@ def failing_members(inquiry: Inquiry) -> None:
         f"{indices}{more}."
     ]
     for index, values in event.failing:
-        if values:
-            why.append(
-                f"Member {index} has {', '.join(f'{name} = {text}' for name, text in values.items())}."
-            )
+        if listed := ", ".join(f"{name} = {text}" for name, text in values.items()):
+            why.append(f"Member {index} has {listed}.")
     evidence.is_explained = len(event.failing) < event.tried
     for sentence in why:
         inquiry.session.log.found(Finding("cause", sentence, (found.run,)))

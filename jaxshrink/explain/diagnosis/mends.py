@@ -17,7 +17,7 @@ MENDED = Run("the program", "passes", "with the change")
 
 
 def passes(run: Recording) -> bool:
-    return run.ending.status == 0 and not (run.failure or run.shows_bad_numbers)
+    return run.ending.status == 0 and not run.has_failure
 
 
 def first_that_mends(

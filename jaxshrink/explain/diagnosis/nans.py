@@ -8,6 +8,7 @@ from jaxshrink.explain.diagnosis.inquiry import PATIENCE, Inquiry
 from jaxshrink.explain.diagnosis.mends import MENDED, Edit, first_that_mends, spelled
 from jaxshrink.explain.diagnosis.syntax import name_of, span_of, value_of
 from jaxshrink.jaxpr.program import Frame
+from jaxshrink.recording import Recording
 from jaxshrink.symptoms.nan_story import story
 
 STABLE_LOGS = {"softmax": "log_softmax", "sigmoid": "log_sigmoid"}
@@ -18,10 +19,9 @@ GUARDS = {
 }
 
 
-def first_nan(inquiry: Inquiry) -> None:
-    recording = inquiry.with_nan
-    if recording is None or (nan := recording.nan) is None:
-        return
+def first_nan(inquiry: Inquiry, recording: Recording) -> None:
+    nan = recording.nan
+    assert nan is not None
     origins = [*(culprit.infinity[1] for culprit in nan.culprits if culprit.infinity), nan.origin]
     frames = list(dict.fromkeys(origin.user for origin in origins if origin.user))
     equation = recording.program(nan.computation).equations[-1]

@@ -50,9 +50,7 @@ def _ragged_reads(recording: Recording) -> Iterator[tuple[Frame, str]]:
             kernel, inputs = call.blocks[0], arrays_of(call)[: -len(call.results)]
             for array, ref, block in zip(inputs, kernel.inputs, call.params["block_shapes"]):
                 for axis, (size, step) in enumerate(zip(array.type.shape, block or ())):
+                    why = f"axis {axis} of {array.type} has {size} elements, which is no multiple of {step}"
                     if isinstance(step, int) and size % step:
-                        why = (
-                            f"axis {axis} of {array.type} has {size} elements, which is no multiple of {step}"
-                        )
                         reads = (e for e in kernel.walk() if e.primitive == "get" and ref in e.operands)
                         yield from ((read.origin.user, why) for read in reads if read.origin.user)

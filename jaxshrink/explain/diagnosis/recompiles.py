@@ -15,7 +15,7 @@ KINDS = ["function", "array", "tree", "scalar"]  # a scalar comes last, since `j
 
 
 def recompiles(inquiry: Inquiry) -> None:
-    recording, failure = inquiry.recording, inquiry.recording.failure
+    recording, failure = inquiry.recording, inquiry.failure
     groups = {key: times for key, times in _compilations(recording).items() if len(times) >= FEWEST}
     if not groups or (failure and not failure.is_a_verdict):
         return

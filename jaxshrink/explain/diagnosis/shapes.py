@@ -15,15 +15,13 @@ MOST_TOLD = 3
 
 
 def refused_shape(inquiry: Inquiry) -> None:
-    failure = inquiry.recording.failure
+    failure = inquiry.failure
     if not (failure and inquiry.refuses(r"shape|dimension|\bsizes?\b|\brank\b|\bax[ie]s\b|equal types")):
         return
     if inquiry.evidence.suspects or not (inquiry.trail and inquiry.failing):
         return
-    trail, named = (
-        inquiry.trail,
-        [tuple(map(int, text.split(","))) for text in SHAPE.findall(failure.message)],
-    )
+    trail = inquiry.trail
+    named = [tuple(map(int, text.split(","))) for text in SHAPE.findall(failure.message)]
     given = [(operand, array) for operand in inquiry.failing.operands for array in operand.arrays]
     refused = [pair for pair in given if pair[1].shape in named or pair[0].kind == "array"]
     refused.sort(key=lambda pair: (pair[1].shape not in named, not pair[0].is_returned, len(pair[1].shape)))
@@ -34,9 +32,8 @@ def refused_shape(inquiry: Inquiry) -> None:
         spans = list(dict.fromkeys([sources[operand.span], operand.span]))
         for span in first_that_mends(inquiry, _with_an_axis(inquiry, spans, short, long)) or ():
             inquiry.evidence.must_stay += (inquiry.text(span),)
-            inquiry.blames_the_user(
-                "an array of yours lacks an axis, and with it the failure goes away", MENDED
-            )
+            why = "an array of yours lacks an axis, and with it the failure goes away"
+            inquiry.blames_the_user(why, MENDED)
 
 
 def _tell(inquiry: Inquiry, trail: Trail, operand: Operand, array: Array) -> Span:

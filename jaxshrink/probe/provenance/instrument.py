@@ -56,17 +56,13 @@ class _Instrumenter(ast.NodeTransformer):
         node.keywords = [self._used(keyword, method) for keyword in node.keywords]
         return self._ended(node)
 
-    def visit_BinOp(self, node: ast.BinOp) -> Any:
-        node.left, node.right = self._used(node.left), self._used(node.right)
+    def _visit_operation(self, node: Any) -> Any:
+        for name, value in ast.iter_fields(node):
+            if name not in ("op", "ops"):
+                setattr(node, name, [*map(self._used, value)] if name == "comparators" else self._used(value))
         return self._ended(node)
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        node.operand = self._used(node.operand)
-        return self._ended(node)
-
-    def visit_Compare(self, node: ast.Compare) -> Any:
-        node.left, node.comparators = self._used(node.left), list(map(self._used, node.comparators))
-        return self._ended(node)
+    visit_BinOp = visit_UnaryOp = visit_Compare = _visit_operation
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         if not isinstance(node.ctx, ast.Load):

@@ -1,16 +1,7 @@
 """Programs in the forms that people have them, as plain Python."""
 
-from jaxshrink.recording.inputs.ipython import from_cells, pip_requirements
+from jaxshrink.recording.inputs.ipython import from_cells
 from jaxshrink.recording.inputs.script import Script, load, read_text, syntax_error
 from jaxshrink.recording.inputs.transcript import is_transcript, transcript_cells
 
-__all__ = [
-    "Script",
-    "from_cells",
-    "is_transcript",
-    "load",
-    "pip_requirements",
-    "read_text",
-    "syntax_error",
-    "transcript_cells",
-]
+__all__ = ["Script", "from_cells", "is_transcript", "load", "read_text", "syntax_error", "transcript_cells"]

@@ -1,11 +1,12 @@
 """Turn IPython's cells into plain Python. What changes the program stays; shell commands never run."""
 
+import contextlib
 import io
 import re
 import shlex
 import textwrap
 import tokenize
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -28,11 +29,11 @@ _PIP_OPTIONS_WITH_VALUE = {
 
 def from_cells(cells: Iterable[str]) -> tuple[str, tuple[str, ...]]:
     """One script for all the cells, and the requirements that they install."""
-    codes, requirements = [], []
+    codes, requirements = [], list[str]()
     for cell in cells:
         code, commands = _convert(textwrap.dedent(cell))
         codes.append(code.rstrip())
-        requirements += pip_requirements("\n".join(commands))
+        requirements += _pip_requirements("\n".join(commands))
     text = "\n".join(filter(None, codes)) + "\n"
     text = "".join(_FUTURE.findall(text)) + _FUTURE.sub("", text)
     if re.search(r"(?<![\w.])display\(", text) and not re.search(r"(?:import|def) .*\bdisplay\b", text):
@@ -58,21 +59,18 @@ def has_magics(text: str) -> bool:
     return bool(_convert(text)[1])
 
 
-def pip_requirements(commands: str) -> list[str]:
+def _pip_requirements(commands: str) -> Iterator[str]:
     """The packages that `pip install` commands name. Files, addresses and options are left out."""
-    found = []
     for command in _PIP_INSTALL.finditer(commands.replace("\\\n", " ")):
         try:
             words = shlex.split(command[1])
         except ValueError:
             continue
         for before, word in zip(["", *words], words):
-            try:
-                if before not in _PIP_OPTIONS_WITH_VALUE and not Requirement(word).url:
-                    found += [] if word.endswith((".whl", ".gz", ".zip")) else [word]
-            except InvalidRequirement:
-                continue
-    return found
+            is_a_name = before not in _PIP_OPTIONS_WITH_VALUE and not word.endswith((".whl", ".gz", ".zip"))
+            with contextlib.suppress(InvalidRequirement):
+                if is_a_name and not Requirement(word).url:
+                    yield word
 
 
 def _convert(cell: str) -> tuple[str, list[str]]:
@@ -111,10 +109,7 @@ def _python_for(name: str, rest: str) -> str:
 def _inside_statement(lines: list[str]) -> bool:
     """Whether a bracket, a string or a backslash is open, so that `%` and `!=` are Python's."""
     try:
-        for _ in tokenize.generate_tokens(io.StringIO("\n".join(lines) + "\n").readline):
-            pass
-    except tokenize.TokenError:
-        return True
-    except SyntaxError:
-        pass
+        list(tokenize.generate_tokens(io.StringIO("\n".join(lines) + "\n").readline))
+    except (tokenize.TokenError, SyntaxError) as error:
+        return isinstance(error, tokenize.TokenError)
     return False

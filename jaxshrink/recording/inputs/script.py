@@ -18,8 +18,8 @@ LARGEST = 10_000_000
 class Script:
     path: Path
     text: str  # plain Python, with \n for newlines
-    converted: bool  # Python cannot run the file itself, only `text`
-    requirements: tuple[str, ...]  # what its `!pip install` lines ask for
+    converted: bool = False  # Python cannot run the file itself, only `text`
+    requirements: tuple[str, ...] = ()  # what its `!pip install` lines ask for
     cells: tuple[tuple[int, int], ...] = ()  # of a notebook: for each line of `text`, its cell and line there
 
 
@@ -29,7 +29,7 @@ def load(path: Path) -> Script:
         cells = _notebook_cells(path, text)
         return replace(_convert(path, cells), cells=places_in(cells.values()))
     if not (error := syntax_error(text)):
-        return Script(path, text, False, ())
+        return Script(path, text)
     if is_transcript(text):
         inputs = transcript_cells(text)
         return _convert(path, {f"input {number}": cell for number, cell in enumerate(inputs, 1)})
@@ -39,7 +39,7 @@ def load(path: Path) -> Script:
         raise UsageError(
             f"{path}, line {error.lineno or 1}: {error.msg}. It is no script, notebook or transcript."
         )
-    return Script(path, text, False, ())  # the user's Python may be newer than ours, so it has the last word
+    return Script(path, text)  # the user's Python may be newer than ours, so it has the last word
 
 
 def read_text(path: Path) -> str:

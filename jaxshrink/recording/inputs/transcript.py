@@ -40,9 +40,7 @@ def transcript_cells(text: str) -> list[str]:
                 errors[len(cells) - 1] = error[1]
     ran = [place for place, error in errors.items() if error not in ("SyntaxError", "IndentationError")]
     kept = max(ran, key=lambda place: (errors[place] not in _SLIPS, place), default=None)
-    typed = (
-        "\n".join(cell).rstrip() for place, cell in enumerate(cells) if place not in errors or place == kept
-    )
+    typed = ("\n".join(cell).rstrip() for at, cell in enumerate(cells) if at not in errors or at == kept)
     return [cell for cell in typed if cell and not re.fullmatch(r"(?:exit|quit)(?:\(\))?", cell)]
 
 

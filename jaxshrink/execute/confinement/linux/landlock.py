@@ -34,9 +34,8 @@ def restrict(writable: list[str], readable: list[str] | None) -> None:
     """With `readable`, nothing else can be read."""
     if readable is not None and not scopes_signals():
         raise OSError(errno.ENOSYS, "before Linux 6.12, Landlock lets a stranger signal other processes")
-    rights = (
-        WRITE_FILE | REMOVE_AND_MAKE | (REFER if version() >= 2 else 0) | (TRUNCATE if version() >= 3 else 0)
-    )
+    rights = WRITE_FILE | REMOVE_AND_MAKE | (REFER if version() >= 2 else 0)
+    rights |= TRUNCATE if version() >= 3 else 0
     if readable is None:
         _enforce(rights, dict.fromkeys(writable, rights))
     else:
@@ -49,8 +48,7 @@ def _enforce(handled: int, granted: dict[str, int]) -> None:
     ruleset = call("landlock_create_ruleset", attributes, len(attributes), 0)
     for path, rights in granted.items():
         if os.path.exists(path):
-            rule = struct.pack(
-                "=Qi", rights if os.path.isdir(path) else rights & OF_A_FILE, os.open(path, os.O_PATH)
-            )
+            fitting = rights if os.path.isdir(path) else rights & OF_A_FILE
+            rule = struct.pack("=Qi", fitting, os.open(path, os.O_PATH))
             call("landlock_add_rule", ruleset, PATH_BENEATH, rule, 0)
     call("landlock_restrict_self", ruleset, 0)

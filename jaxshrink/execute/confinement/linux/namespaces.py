@@ -31,8 +31,7 @@ def overlay(places: list[str], writable: list[str]) -> None:
     folders = {os.path.realpath(place) for place in places if os.path.isdir(place)}
     folders = {folder for folder in folders if not any(_is_below(point, folder) for point in mounts)}
     lower = {f: _descriptor(f) for f in sorted(folders) if not any(_is_below(f, other) for other in folders)}
-    _make_read_only({point: flags for point, flags in mounts.items() if point not in ("/proc", *writable)})
-    _hide_kernel_settings()
+    _protect(mounts, but=writable)
     call("mount", "tmpfs", writable[0], "tmpfs", 0, "size=25%")
     os.chdir(writable[0])
     for number, (folder, source) in enumerate(lower.items()):
@@ -54,11 +53,8 @@ def show_only(readable: list[str], scratch: str, devices: list[str]) -> None:
     _go_on_under_a_new_init()
     for name in ("tmp", "shm", "root"):
         os.makedirs(f"{scratch}/{name}", exist_ok=True)
-    root, writable = (
-        f"{scratch}/root",
-        {"/tmp": f"{scratch}/tmp", "/dev/shm": f"{scratch}/shm", scratch: scratch},
-    )
-    writable |= {device: device for device in devices}
+    root, writable = f"{scratch}/root", {"/tmp": f"{scratch}/tmp", "/dev/shm": f"{scratch}/shm"}
+    writable |= {path: path for path in [scratch, *devices]}
     call("mount", "tmpfs", root, "tmpfs", 0, None)
     for path, source in writable.items():
         _bind(source, _made(root + path, like=source), recursive=False)
@@ -72,8 +68,7 @@ def show_only(readable: list[str], scratch: str, devices: list[str]) -> None:
     os.chdir(root)
     call("pivot_root", ".", ".")
     call("umount2", ".", DETACH)
-    _make_read_only({point: flags for point, flags in _mounts().items() if point not in ("/proc", *writable)})
-    _hide_kernel_settings()
+    _protect(_mounts(), but=[*writable])
     os.chdir(cwd)
 
 
@@ -128,7 +123,9 @@ def _make_read_only(mounts: dict[str, int]) -> None:
                 raise  # those mean that no path leads to the mount
 
 
-def _hide_kernel_settings() -> None:
+def _protect(mounts: dict[str, int], but: list[str]) -> None:
+    """Make the other mounts read-only, and of /proc only the kernel's settings."""
+    _make_read_only({point: flags for point, flags in mounts.items() if point not in ("/proc", *but)})
     for path in filter(os.path.exists, KERNEL_SETTINGS):
         _bind(path, path)
         _make_read_only({path: _mounts()["/proc"]})

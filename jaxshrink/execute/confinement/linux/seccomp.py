@@ -39,12 +39,10 @@ ALWAYS: list[Rule] = [
     *((name, [], LACK) for name in calls.ABSENT),
     ("socket", _is_none_of(0, *LOCAL_FAMILIES, _socket.AF_INET, _socket.AF_INET6), REFUSE),
 ]
+_ALWAYS_SEEN = [*calls.CHANGING, *calls.ADDRESSING, *calls.MESSAGING, *calls.SIGNALLING]
 WITNESSED: list[Rule] = [
     *((name, _has_bits(flags, calls.WRITING_FLAGS), NOTIFY) for name, (_, flags) in calls.OPENING.items()),
-    *(
-        (name, [], NOTIFY)
-        for name in [*calls.CHANGING, *calls.ADDRESSING, *calls.MESSAGING, *calls.SIGNALLING]
-    ),
+    *((name, [], NOTIFY) for name in _ALWAYS_SEEN),
 ]
 # A filter cannot read a path or an address. So without the witness, these are refused whatever they aim at.
 NO_SOCKETS: list[Rule] = [
@@ -53,9 +51,8 @@ NO_SOCKETS: list[Rule] = [
     # A datagram needs no connection. For a Unix socket, SOCK_RAW means the same as SOCK_DGRAM.
     *((name, _masked_is(1, 0b1110, _socket.SOCK_DGRAM), REFUSE) for name in ("socket", "socketpair")),
 ]
-NO_SIGNALS: list[Rule] = [
-    (name, [], REFUSE) for name in calls.SIGNALLING if name != "tgkill"
-]  # `abort` needs it
+# `abort` needs tgkill.
+NO_SIGNALS: list[Rule] = [(name, [], REFUSE) for name in calls.SIGNALLING if name != "tgkill"]
 BESIDES_LANDLOCK: list[Rule] = [
     *((name, [], REFUSE) for name in calls.ALTERING),
     *(
