@@ -93,32 +93,11 @@ def shrink(
     result with that status. Bad input raises `UsageError`, and anything else that ends the run
     `JaxshrinkError`.
     """
+    given = dict(locals())  # the arguments, since nothing else is defined yet
     from jaxshrink import pipeline
     from jaxshrink.execute.session import Options, Progress
 
-    options = Options(
-        script=os.fspath(path),
-        args=tuple(args),
-        module=module,
-        python=None if python is None else os.fspath(python),
-        out=Path(out),
-        max_time=max_time,
-        jobs=jobs,
-        match=match,
-        hang_after=hang_after,
-        attempts=attempts,
-        reference=None if reference is None else os.fspath(reference),
-        compare=compare,
-        check=check,
-        private=private,
-        memory=memory,
-        resume=resume,
-        target=None if target is None else os.fspath(target),
-        nan=nan,
-        explain=explain,
-        newest=newest,
-        unconfined=unconfined,
-        compile_limit=compile_limit,
-        temp_limit=temp_limit,
-    )
-    return pipeline.shrink(options, Progress())
+    given |= {name: os.fspath(value) for name, value in given.items() if isinstance(value, os.PathLike)}
+    given |= {"script": given["path"], "args": tuple(args), "out": Path(out)}
+    del given["path"]
+    return pipeline.shrink(Options(**given), Progress())

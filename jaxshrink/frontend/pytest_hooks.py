@@ -37,9 +37,8 @@ class PytestHooks:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Generator[None, Any, None]:
-        from jaxshrink.recording.block import (
-            RecordedBlock,
-        )  # it imports JAX, which a conftest.py may set up first
+        # It imports JAX, which a conftest.py may set up first.
+        from jaxshrink.recording.block import RecordedBlock
 
         try:
             self._block = RecordedBlock(self._folder(item.nodeid))

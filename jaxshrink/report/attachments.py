@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 ZIP_FILE, TEST_FILE = "repro.zip", "repro_test.py"
 # JAX's test class is stricter than a plain run, and could fail for that alone.
-PLAIN_SETTINGS = ['jax_numpy_dtype_promotion="standard"', 'jax_numpy_rank_promotion="allow"']
+PLAIN_SETTINGS = {"jax_numpy_dtype_promotion": '"standard"', "jax_numpy_rank_promotion": '"allow"'}
 TEST = '''\
 """The repro as a test for JAX's own suite. It needs absl-py."""
 
@@ -42,7 +42,7 @@ def zipped(files: Mapping[str, bytes]) -> bytes:
 def regression_test(repro: str) -> str:
     """For a repro that was printed from a jaxpr, and so has no string of several lines."""
     lines = repro.splitlines()
-    environment, imports, settings, body = [], {"import jax"}, list(PLAIN_SETTINGS), []
+    environment, imports, settings, body = [], {"import jax"}, dict(PLAIN_SETTINGS), []
     for statement in ast.parse(repro).body:
         first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
         text = "\n".join(lines[first - 1 : statement.end_lineno])
@@ -51,15 +51,13 @@ def regression_test(repro: str) -> str:
         elif isinstance(statement, ast.Import | ast.ImportFrom):
             imports.add(text)
         elif setting := re.fullmatch(r'jax\.config\.update\("(\w+)", (.*)\)', text):
-            settings = [old for old in settings if not old.startswith(setting[1])] + [
-                "=".join(setting.groups())
-            ]
+            settings[setting[1]] = setting[2]
         else:
             body.append(f"{text}\n" if isinstance(statement, ast.FunctionDef) else text)
     indented = re.sub(r"(?m)^( *)(?=\S)", lambda found: " " * (4 + len(found[1]) // 2), "\n".join(body))
     return TEST.format(
         environment="".join(environment),
         imports="\n".join(sorted(imports, key=lambda line: line.split()[1])),
-        settings=",\n                 ".join(settings),
+        settings=",\n                 ".join(map("=".join, settings.items())),
         body=indented,
     )

@@ -22,15 +22,15 @@ def report_markdown(result: Result, error: str, launcher: str = "") -> str:
     """`error` is what the repro printed when it was confirmed, and `launcher` runs it without the target."""
     assert result.repro is not None
     lines = [line[:LINE_LENGTH] for line in scrubbed(error).splitlines()[:MESSAGE_LINES]]
-    parts = ["### Description", *_sentences(result, "failure"), _fenced("\n".join(lines)) if lines else ""]
+    parts = ["### Description", *_sentences(result, "failure"), fenced("\n".join(lines)) if lines else ""]
     parts += ["#### Repro"]
-    parts += [_fenced(result.repro, "python") if len(result.repro) <= LONGEST_REPRO else ""]
+    parts += [fenced(result.repro, "python") if len(result.repro) <= LONGEST_REPRO else ""]
     parts += [_about_the_repro(result), *(_without_hardware(result, launcher) if result.target else [])]
     parts += ["#### What it costs", _table(result.costs)] if result.costs else []
     for topic, headings in TOPICS.items():
         if topic != "failure" and (items := _sentences(result, topic)):
             parts += [f"#### {headings.in_the_report}", "\n".join(f"- {item}" for item in items)]
-    system = ["### System info (python version, jaxlib version, accelerator, etc.)", _fenced(_system(result))]
+    system = ["### System info (python version, jaxlib version, accelerator, etc.)", fenced(_system(result))]
     stablehlo = _folded("StableHLO", scrubbed(result.stablehlo), "mlir") if result.stablehlo else ""
     if sum(len(part) + 2 for part in [*parts, stablehlo, *system]) > LONGEST_REPORT:
         stablehlo = ""
@@ -100,10 +100,11 @@ def _table(rows: list[list[str]]) -> str:
 
 
 def _folded(title: str, text: str, language: str) -> str:
-    return f"<details>\n<summary>{title}</summary>\n\n{_fenced(text, language)}\n\n</details>"
+    return f"<details>\n<summary>{title}</summary>\n\n{fenced(text, language)}\n\n</details>"
 
 
-def _fenced(text: str, language: str = "text") -> str:
+def fenced(text: str, language: str = "text") -> str:
+    """A code block that nothing in `text` can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 

@@ -17,18 +17,13 @@ def place_findings(topic: Topic, places: list[Place], run: Run) -> Iterator[Find
             by_line.setdefault(place.where, []).append(place)
     for where, group in list(by_line.items())[:MOST_PLACES]:
         line = f"{where}: {group[0].text[:LONGEST_TEXT]}" if group[0].text else where
-        public = makings(
-            [place for place in group if place.operation != STATEMENT]
-        )  # a source shows them itself
-        yield Finding(
-            topic,
-            "\n    ".join([line, *makings(group)]),
-            (run,),
-            "\n".join(f"`{' '.join(making.replace('`', ' ').split())}`" for making in public),
-        )
+        # A source shows its statements itself.
+        public = _makings([place for place in group if place.operation != STATEMENT])
+        quoted = "\n".join(f"`{' '.join(making.replace('`', ' ').split())}`" for making in public)
+        yield Finding(topic, "\n    ".join([line, *_makings(group)]), (run,), quoted)
 
 
-def makings(places: list[Place]) -> list[str]:
+def _makings(places: list[Place]) -> list[str]:
     """How the operations were made, without anything of the user's. Those that were made alike are joined."""
     alike: dict[tuple[str | None, str | None, bool], dict[str, None]] = {}
     for place in places:

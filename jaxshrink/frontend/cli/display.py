@@ -5,19 +5,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
 from jaxshrink.execute.session import Progress
 from jaxshrink.frontend.cli.question import answers_yes, user_is_there
 from jaxshrink.report import Result
-from jaxshrink.report.ending import ending
+from jaxshrink.report.topics import TOPICS
 from jaxshrink.text import printable
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.live import Live
 
 PLAIN_LINE_SECONDS, LONGEST_SILENCE_SECONDS = 2, 15
 
@@ -45,7 +40,7 @@ class PlainProgress(Progress):
             self.say(self.line())
 
     @contextlib.contextmanager
-    def never_silent(self) -> Iterator[Progress]:
+    def shown(self) -> Iterator[Progress]:
         """One check, or one download, may take minutes."""
         done = threading.Event()
 
@@ -65,56 +60,47 @@ class PlainProgress(Progress):
 class LiveProgress(PlainProgress):
     """For a terminal: one line that rich keeps redrawing."""
 
-    live: "Live"
+    def __init__(self) -> None:
+        from rich.console import Console
 
-    def __init__(self, console: "Console") -> None:
         super().__init__()
-        self._console = console
+        console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        self._status = console.status(self, spinner_style="none", refresh_per_second=8)
+
+    def __rich__(self) -> str:
+        return self.line()
 
     def say(self, line: str) -> None:
-        self._console.print(line, markup=False, highlight=False, soft_wrap=True)
+        self._status.console.print(line, soft_wrap=True)
 
     def update(self, activity: str, size: str, checks: int) -> None:
         self._state = activity, size, checks
+
+    @contextlib.contextmanager
+    def shown(self) -> Iterator[Progress]:
+        with self._status:
+            yield self
 
     @property
     def can_ask(self) -> bool:
         return user_is_there()
 
     def ask(self, question: str) -> bool:
-        self.live.stop()
+        self._status.stop()
         try:
             return answers_yes(question)
         finally:
-            self.live.start()
+            self._status.start()
 
 
-@contextlib.contextmanager
-def live_progress() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        with PlainProgress().never_silent() as plain:
-            yield plain
-        return
-    from rich.console import Console
-    from rich.live import Live
-    from rich.spinner import Spinner
-    from rich.text import Text
-
-    console, spinner = Console(stderr=True), Spinner("dots")
-    progress = LiveProgress(console)
-
-    def render() -> Spinner:
-        spinner.update(text=Text(progress.line()))
-        return spinner
-
-    with Live(console=console, get_renderable=render, transient=True, refresh_per_second=8) as progress.live:
-        yield progress
+def live_progress() -> contextlib.AbstractContextManager[Progress]:
+    return (LiveProgress() if sys.stderr.isatty() else PlainProgress()).shown()
 
 
 def print_result(result: Result, stats: bool) -> None:
     if result.repro:
         click.echo(result.repro, nl=False)
-    last = ending(result) if result.findings else [result.message]
+    last = _ending(result) if result.findings else [result.message]
     lines = [*_summary(result), *(_stats(result) if stats else []), *last]
     click.echo(printable("\n".join(lines)), err=True)
 
@@ -137,3 +123,15 @@ def _stats(result: Result) -> Iterator[str]:
         yield f"{name.replace('_', ' '):32}{row['checks']:8}{row['successes']:11}{row['seconds']:9.1f}"
     if result.route == "source" and result.route_reason and not result.minimal_already:
         yield f"The source was reduced, because {result.route_reason}."
+
+
+def _ending(result: Result) -> Iterator[str]:
+    """What a user is told last: what failed, where in their code, why, and what to do now."""
+    sections: dict[str | None, list[str]] = {}
+    for topic, headings in TOPICS.items():
+        sentences = [finding.sentence for finding in result.findings if finding.topic == topic]
+        sections.setdefault(headings.on_the_terminal, []).extend(sentences)
+    sections[TOPICS["advice"].on_the_terminal].append(result.message)
+    for title, items in sections.items():
+        if title and items:
+            yield from [f"{title}:", *(f"  {line}" for item in items for line in item.splitlines())]

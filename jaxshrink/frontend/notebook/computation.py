@@ -58,10 +58,8 @@ class Cells(Subject):
         cell = self.cell(recorded, number)
         if cell is None:
             return super().line(recorded, number)
-        return (
-            "".join("".join(self.args[cell[0] : cell[0] + 1]).splitlines()[number - 1 : number]).strip()
-            or None
-        )
+        text = "".join(self.args[cell[0] : cell[0] + 1])
+        return "".join(text.splitlines()[number - 1 : number]).strip() or None
 
 
 def _device_is_free(platform: str | None) -> bool:
