@@ -36,8 +36,9 @@ def on_cluster(address: str, items: Sequence[Item], settings: Settings) -> Itera
     with client:
         futures = {}
         for item in items:
-            task = _Task(dataclasses.replace(item, libraries=item.libraries + shipped), settings)
-            futures[client.submit(task.run, pure=False)] = item
+            sent = dataclasses.replace(item, libraries=item.libraries + shipped)
+            # As arguments of `submit`, Dask would search them for tasks and keys.
+            futures[client.submit(partial(_on_a_worker, sent, settings), pure=False)] = item
         for future in as_completed(futures, loop=client.loop):
             item = futures.pop(future)
             if future.cancelled():
@@ -53,22 +54,15 @@ def on_cluster(address: str, items: Sequence[Item], settings: Settings) -> Itera
             yield item, finding
 
 
-class _Task:
-    """Hides the arguments from Dask, which would search them for tasks and keys."""
+def _on_a_worker(item: Item, settings: Settings) -> ItemResult:
+    """Dask cannot stop a thread. So the item runs in a process, which ends once nobody waits for it."""
+    from distributed import Reschedule, Status, get_worker
 
-    def __init__(self, item: Item, settings: Settings) -> None:
-        self.item, self.settings = item, settings
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
 
-    def run(self) -> ItemResult:
-        """Dask cannot stop a thread. So the item runs in a process, which ends once nobody waits for it."""
-        from distributed import Reschedule, Status, get_worker
+    def leave_if_unwanted() -> None:
+        if task.state == "cancelled" or worker.status in (Status.closing, Status.closed):
+            raise Reschedule  # another worker gets the item, if the batch is still there
 
-        worker = get_worker()
-        task = worker.state.tasks[worker.get_current_task()]
-
-        def leave_if_unwanted() -> None:
-            if task.state == "cancelled" or worker.status in (Status.closing, Status.closed):
-                raise Reschedule  # another worker gets the item, if the batch is still there
-
-        examining = partial(examine, self.item, self.settings)
-        return call_apart(examining, "The item's process failed", watch=leave_if_unwanted)
+    return call_apart(partial(examine, item, settings), "The item's process failed", watch=leave_if_unwanted)

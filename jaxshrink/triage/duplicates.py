@@ -27,9 +27,8 @@ def find_duplicates(entries: Sequence[Mapping[str, Any]], repros: Mapping[str, s
         failure = (BACKEND_ERRORS[0] if error in BACKEND_ERRORS else error, entry["failure"]["fingerprint"])
         operations = _operations(entry, repros.get(entry["name"], ""))
         for other_failure, others, names in groups:
-            if failure == other_failure and len(operations & others) >= LEAST_OVERLAP * len(
-                operations | others
-            ):
+            overlaps = len(operations & others) >= LEAST_OVERLAP * len(operations | others)
+            if failure == other_failure and overlaps:
                 names.append(entry["name"])
                 break
         else:

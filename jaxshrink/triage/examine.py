@@ -2,10 +2,10 @@
 
 import re
 import traceback
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 
 from packaging.version import Version
 
@@ -23,10 +23,10 @@ from jaxshrink.triage.packages import KNOWN, imported_packages, name_of
 from jaxshrink.triage.recovery import Recovery
 from jaxshrink.triage.reduction import compare, reduce
 from jaxshrink.triage.reply import write_reply
-from jaxshrink.triage.reported_environment import environment, jax_choices, pinned_versions
+from jaxshrink.triage.reported_environment import BuiltEnvironment, environment, jax_choices, pinned_versions
 from jaxshrink.triage.reports import Claims, Report, ReportedCode, understand
-from jaxshrink.triage.versions import Bisected, BisectOptions, bisect
-from jaxshrink.triage.without_device import launcher_for, reported_target
+from jaxshrink.triage.versions import Bisected, bisect
+from jaxshrink.triage.without_device import reported_target
 
 # uv's words. A release that has no fitting wheels is no reason to try again.
 _DOWNLOAD_FAILED = re.compile(r"Failed to (?:fetch|download)")
@@ -51,8 +51,7 @@ def examine(item: Item, settings: Settings) -> ItemResult:
     try:
         with borrowing():
             if item.earlier:
-                if target := item.earlier.facts.get("target"):
-                    launcher = launcher_for(target, launcher)
+                launcher = launcher.for_target(item.earlier.facts.get("target"))
                 return _refusal(launcher) or recheck(item.earlier, launcher, settings)
             if item.report:
                 return _report(item.report, launcher, settings)
@@ -83,8 +82,10 @@ def _report(report: Report, launcher: Launcher, settings: Settings) -> ItemResul
     )
     if programs:
         finding = _refusal(launcher) or _reported_code(programs, claims, launcher, settings)
-        if finding.status == "needs-hardware" and (target := reported_target(report, claims)):
-            finding = _without_the_device(finding, target, programs, claims, launcher, settings)
+        is_recent = Version(finding.facts.get("jax") or "0") >= Version(OLDEST_TARGET_JAX)
+        if finding.status == "needs-hardware" and is_recent and (target := reported_target(report, claims)):
+            compiled = _reported_code(programs, claims, launcher.for_target(target), settings)
+            finding = _without_the_device(finding, compiled, target)
     else:
         finding = ItemResult("needs-repro", "The report has no code to run.", "repro")
     reported = {"error": claims.summary, "versions": claims.versions, "platform": claims.platform}
@@ -102,29 +103,18 @@ def _reported_code(
     recovery = Recovery(claims, launcher, settings)
     if attempt := recovery.reproduce(programs):
         finding = reduce(attempt, launcher, settings)
-    elif miss := recovery.best_miss():
+    elif claims.wrong_value and (miss := recovery.best_miss()):
         attempt = miss[0]
-        compared = compare(attempt, launcher, settings) if claims.wrong_value and attempt.passes else None
-        finding = compared or recovery.why_not(programs[0])
+        finding = compare(attempt, launcher, settings) or recovery.why_not(programs[0])
     else:
         return recovery.why_not(programs[0])
     options = ("--hang-after", f"{attempt.ending.seconds:.3g}") if attempt.ending.limit else ()
-    _add_history(finding, launcher, attempt.built.python, attempt.built.header, options, settings)
+    _add_history(finding, launcher, attempt.built, options, settings)
     return finding
 
 
-def _without_the_device(
-    on_cpu: ItemResult,
-    target: str,
-    programs: list[ReportedCode],
-    claims: Claims,
-    launcher: Launcher,
-    settings: Settings,
-) -> ItemResult:
+def _without_the_device(on_cpu: ItemResult, finding: ItemResult, target: str) -> ItemResult:
     """The compiler of the reported accelerator may show what the CPU did not."""
-    if Version(on_cpu.facts.get("jax") or "0") < Version(OLDEST_TARGET_JAX):
-        return on_cpu
-    finding = _reported_code(programs, claims, launcher_for(target, launcher), settings)
     if finding.status != "reduced" and not finding.final:  # the compiler could not be fetched
         return replace(on_cpu, notes=[*on_cpu.notes, finding.reason], final=False)
     if finding.status != "reduced":
@@ -139,34 +129,28 @@ def _script(item: Item, launcher: Launcher, settings: Settings) -> ItemResult:
     header = read_header(next(iter(item.files.values())).decode())
     modules = [text.decode(errors="replace") for name, text in item.files.items() if name.endswith(".py")]
     imported = set().union(*map(imported_packages, modules))
-    unpinned = Header(None, tuple(sorted({"jax", *item.requirements, *(imported & KNOWN)})))
-    needs, notes = header or unpinned, list[str]()
+    needs = header or Header(None, tuple(sorted({"jax", *item.requirements, *(imported & KNOWN)})))
     if not settings.trusted:
         packages = (imported | set(map(name_of, needs.requirements))) & settings.allowed
         versions = pinned_versions(needs, settings)
         built = environment(jax_choices(versions)[0], versions, packages)
-        python, needs, notes = built.python, built.header, built.notes
     elif header or (item.requirements and not settings.python):
-        python = build(needs)
+        built = BuiltEnvironment(build(needs), needs, [])
     else:
-        python = choose_interpreter(settings.python, None).path
-    finding = shrink(launcher, python, item.files, item.options, settings)
-    finding.notes[:0] = notes
-    _add_history(finding, launcher, python, needs, item.options, settings)
+        built = BuiltEnvironment(choose_interpreter(settings.python, None).path, needs, [])
+    finding = shrink(launcher, built.python, item.files, item.options, settings)
+    finding.notes[:0] = built.notes
+    _add_history(finding, launcher, built, item.options, settings)
     return finding
 
 
 def _add_history(
-    finding: ItemResult,
-    launcher: Launcher,
-    python: Path,
-    needs: Header | None,
-    options: tuple[str, ...],
-    settings: Settings,
+    finding: ItemResult, launcher: Launcher, env: BuiltEnvironment, options: Sequence[str], settings: Settings
 ) -> None:
     """Bisect the repro. Its own header is not used, since the item's code could have written it."""
-    if not (settings.versions and finding.status == "reduced" and needs):
+    if not (settings.versions and finding.status == "reduced"):
         return
+    needs = env.header
     files = {name: data for name, data in finding.files.items() if name.endswith((".py", ".npy", ".npz"))}
     # A library on PYTHONPATH may import more than the repro does.
     if launcher.scrubbed or not launcher.libraries:
@@ -174,17 +158,12 @@ def _add_history(
         kept = [r for r in needs.requirements if name_of(r) in used or name_of(r) not in settings.allowed]
         needs = Header(needs.python, tuple(kept))
     given = dict(pairwise(options))
-    if "--target" in given:
-        launcher = launcher_for(given["--target"], launcher)
+    launcher = launcher.for_target(given.get("--target"))
     hang_after = float(given["--hang-after"]) if "--hang-after" in given else None
-    search = BisectOptions(
-        match=given.get("--match"),
-        hang_after=hang_after,
-        attempts=int(given.get("--attempts", 1)),
-        seconds=settings.max_time,
-    )
+    match, attempts = given.get("--match"), int(given.get("--attempts", 1))
+    repro = Bisected("repro.py", files, needs, launcher, settings.max_time, hang_after, match, attempts)
     try:
-        finding.facts["versions"] = bisect(Bisected("repro.py", files, needs, launcher), python, search)
+        finding.facts["versions"] = bisect(repro, env.python)
         problems = " ".join(release["reason"] for release in finding.facts["versions"]["releases"])
     except JaxshrinkError as error:
         finding.notes.append(f"It could not be bisected: {str(error).splitlines()[0]}")

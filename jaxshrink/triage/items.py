@@ -2,10 +2,11 @@
 
 import dataclasses
 import re
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import tomli
 
 from jaxshrink.errors import UsageError
 from jaxshrink.recording.inputs import load
@@ -13,11 +14,6 @@ from jaxshrink.triage.bundle import files_under, whole_folder, with_neighbours
 from jaxshrink.triage.job import ItemResult
 from jaxshrink.triage.launcher import Files
 from jaxshrink.triage.reports import Report, read_reports
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 PROGRAMS = (".py", ".ipynb")
 REPORTS = (".md", ".markdown", ".txt", ".json")
@@ -43,11 +39,10 @@ def find_items(
 ) -> list[Item]:
     """`owners` has the address of the issue to which a name belongs already."""
     items: dict[str, Item] = {}
+    seen = set()
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path} does not exist.")
-    seen = set()
-    for path in paths:
         for item in _in_folder(path, out, trusted) if path.is_dir() else _in_file(path, trusted):
             if (identity := (Path(item.source).resolve(), item.name, item.report)) not in seen:
                 seen.add(identity)
@@ -122,7 +117,7 @@ def _case(folder: Path, trusted: bool) -> tuple[Item, list[Path]]:
     """A case, and the folders on its PYTHONPATH. A stranger's case sets no variables and no options."""
     name, paths = folder.resolve().name, []
     try:
-        settings = tomllib.loads((folder / "case.toml").read_text(encoding="utf-8-sig"))
+        settings = tomli.loads((folder / "case.toml").read_text(encoding="utf-8-sig"))
         options, env = settings.get("options", []), settings.get("env", {})
         if not (isinstance(options, list) and isinstance(env, dict)):
             raise ValueError("`options` must be a list and `env` a table")

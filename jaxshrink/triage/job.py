@@ -35,6 +35,7 @@ class ItemResult:
     facts: dict[str, Any] = field(default_factory=dict)  # further keys of its entry in results.json
     files: Files = field(default_factory=dict)
     final: bool = True  # False where the machine was at fault, so that the next run tries again
+    out_of_time: bool = False  # whether --max-time ended the search before it had a repro
 
     @property
     def settled(self) -> bool:

@@ -9,10 +9,9 @@ from typing import Any
 from jaxshrink.errors import JaxshrinkError
 from jaxshrink.execute.failure import from_output
 from jaxshrink.judge.controls import OF_TRANSFORMATIONS, WITHOUT_JIT
-from jaxshrink.triage.attempt import LOG_KEPT
 from jaxshrink.triage.job import ItemResult, Settings
 from jaxshrink.triage.launcher import Files, Launcher, RunEnd
-from jaxshrink.triage.limits import MOST_PROCESSES
+from jaxshrink.triage.sandbox import MOST_PROCESSES
 
 # The search has its limit, but observing and confirming come on top.
 SPARE_SECONDS = 180
@@ -24,26 +23,20 @@ def shrink(
     launcher: Launcher, python: Path, files: Files, options: Sequence[str], settings: Settings
 ) -> ItemResult:
     """Shrink the first of `files`."""
-    arguments = [
-        f"./{next(iter(files))}",
-        "--max-time",
-        f"{settings.max_time:g}",
-        "--jobs",
-        str(settings.jobs),
-    ]
+    limits = ["--max-time", f"{settings.max_time:g}", "--jobs", str(settings.jobs)]
     seconds = 2 * settings.max_time + SPARE_SECONDS
-    ending, written = launcher.jaxshrink(python, [*arguments, *options], files, seconds)
-    facts = _facts(written.get("result.json", b""))
-    finding = status_of(ending, facts, "repro.py" in written, settings)
-    finding.facts = {key: facts[key] for key in facts if key not in ("message", "notes")}
+    ending = launcher.jaxshrink(python, [f"./{next(iter(files))}", *limits, *options], files, seconds)
+    facts = _facts(ending.written.get("result.json", b""))
+    finding = status_of(ending, facts, settings)
+    finding.facts = {key: facts[key] for key in facts if key not in ("message", "notes", "out_of_time")}
     finding.notes += facts.get("notes", [])
-    finding.files = {**written, "log.txt": ending.output[-LOG_KEPT:].encode()}
+    finding.files = ending.written | ending.log
     return finding
 
 
-def status_of(ending: RunEnd, facts: dict[str, Any], has_repro: bool, settings: Settings) -> ItemResult:
+def status_of(ending: RunEnd, facts: dict[str, Any], settings: Settings) -> ItemResult:
     """The status that a search's end and its result.json stand for."""
-    confirmed = has_repro and facts.get("failure")
+    confirmed = facts.get("failure") if "repro.py" in ending.written else None
     if ending.limit:
         limits = {
             "time": f"{ending.seconds:.0f} s",
@@ -53,14 +46,12 @@ def status_of(ending: RunEnd, facts: dict[str, Any], has_repro: bool, settings: 
         }
         stopped = f"It was stopped after using more than {limits[ending.limit]}."
         if confirmed:  # a search writes only repros that it has confirmed
-            return ItemResult(
-                "reduced", facts["failure"]["summary"], notes=[f"{stopped} This is its last repro."]
-            )
+            return ItemResult("reduced", confirmed["summary"], notes=[f"{stopped} This is its last repro."])
         return ItemResult("error", stopped)
     last_lines = " ".join(ending.output.strip().splitlines()[-2:])[-500:]
     message = facts.get("message") or last_lines
     if ending.status == 0 and confirmed:
-        summary = facts["failure"]["summary"]
+        summary = confirmed["summary"]
         if re.search(r"Unknown backend|Unable to initialize backend", summary):
             return ItemResult("needs-hardware", f"It asks for a device that is not here: {summary}")
         return ItemResult("reduced", summary)
@@ -70,7 +61,8 @@ def status_of(ending: RunEnd, facts: dict[str, Any], has_repro: bool, settings: 
         return ItemResult("not-reproduced", message)
     if ending.status != JaxshrinkError.exit_status and (fault := from_output(ending.status, ending.output)):
         return ItemResult("error", f"jaxshrink itself failed: {fault.summary}")
-    return ItemResult("error", message or f"jaxshrink ended with status {ending.status}.")
+    reason = message or f"jaxshrink ended with status {ending.status}."
+    return ItemResult("error", reason, out_of_time=facts.get("out_of_time", False))
 
 
 def _facts(content: bytes) -> dict[str, Any]:
@@ -91,6 +83,7 @@ def _facts(content: bytes) -> dict[str, Any]:
             "primitives": [_text(name) for name in result.get("primitives") or []],
             "jax": _text((environment.get("packages") or {}).get("jax")),
             "minimal_already": result.get("minimal_already") is True,
+            "out_of_time": result.get("out_of_time") is True,
             "controls": [control for control in CONTROLS if control in (result.get("controls") or [])],
             "guilty_pass": _text(result.get("guilty_pass")) or None,
         }

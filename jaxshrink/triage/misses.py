@@ -10,16 +10,17 @@ from jaxshrink.triage.reports import Claims
 from jaxshrink.triage.reports.claims import INCOMPLETE
 from jaxshrink.triage.reports.programs import only_imports
 
-# What JAX says when a program asks for devices that are not there. The group has how many, or their shape.
+# What JAX says when a program asks for devices that are not there. The group has their count or shape,
+# if it says so.
 TOO_FEW_DEVICES = re.compile(
-    r"(?:Number of devices \d+ must.*?mesh_shape|cannot reshape array of size 1 into shape"
-    r"|requires(?= \d+ (?:logical|local) devices)) (\([\d, ]+\)|\d+)"
+    r"(?:Number of devices \d+ must(?:.*?mesh_shape)?|cannot reshape array of size 1 into shape"
+    r"|requires(?= \d+ (?:logical|local) devices)) ?(\([\d, ]+\)|\d*)"
 )
 MISSING_HARDWARE = re.compile(
     r"Unknown backend|Unable to initialize backend|Backend '\w+' (?:is not in|failed to init)"
     r"|Only interpret mode is supported on CPU|cuDNN is not detected|not found for platform .?cpu"
     r"|only (?:supported|available|works) on (?:\w+ )?[GT]PU|coordinator_address should be defined"
-    rf"|Number of devices \d+ must|cannot reshape array of size 1 into shape|{TOO_FEW_DEVICES.pattern}"
+    f"|{TOO_FEW_DEVICES.pattern}"
 )
 # Code that a CPU refuses in more ways than can be listed.
 _FOR_A_DEVICE = re.compile(r"pallas|mosaic|cudnn|pinned_host|jax\.distributed|devices\(\)\[[1-9]")
@@ -45,56 +46,47 @@ def is_for_a_device(attempt: Attempt, claims: Claims) -> bool:
 def explain_miss(attempt: Attempt, claims: Claims) -> ItemResult:
     finding = _explain(attempt, claims)
     finding.notes, finding.facts = attempt.notes, {"jax": attempt.jax}
-    finding.files = attempt.script | attempt.log
+    finding.files = attempt.script | attempt.ending.log
     return finding
 
 
 def _explain(attempt: Attempt, claims: Claims) -> ItemResult:
-    failure, flaw = attempt.failure, attempt.program.flaw
-    here = f"on a CPU with jax {attempt.jax}"
+    failure, flaw, code = attempt.failure, attempt.program.flaw, attempt.program.code
+    here, there = f"on a CPU with jax {attempt.jax}", _ACCELERATORS.get(claims.platform or "")
     if limit := attempt.ending.limit:
         stopped = f"Its code was stopped at the {limit} limit {here}"
         if claims.blames_accelerator:
-            there = _ACCELERATORS[str(claims.platform)]
-            return ItemResult("needs-hardware", f"{stopped}; the report is about {there}.", "hardware")
+            return _needs_hardware(f"{stopped}; the report is about {there}.")
         return ItemResult("cannot-run", f"{stopped}.")  # the limit is ours, so nothing is asked
     if failure and lacks_hardware(failure, claims):
-        return ItemResult("needs-hardware", f"Its code asks for other devices: {failure.summary}", "hardware")
-    if claims.errors and only_imports(attempt.program.code):
-        flaw = ""  # the reported error may come from an import
-    if not flaw and failure and (failure.error in INCOMPLETE or "relative import" in failure.message):
-        flaw = f"it ends with {failure.summary}"
-    if flaw:
+        return _needs_hardware(f"Its code asks for other devices: {failure.summary}")
+    if flaw and not (claims.errors and only_imports(code)):  # the reported error may come from an import
         return incomplete(flaw)
+    if failure and (failure.error in INCOMPLETE or "relative import" in failure.message):
+        return incomplete(f"it ends with {failure.summary}")
     if failure and is_for_a_device(attempt, claims) and not attempt.needs_another_release:
-        there = _ACCELERATORS[str(claims.platform)]
-        return ItemResult(
-            "needs-hardware", f"Its code is for {there}, and fails {here}: {failure.summary}", "hardware"
-        )
+        return _needs_hardware(f"Its code is for {there}, and fails {here}: {failure.summary}")
     if failure:
         ask = "versions" if attempt.built.notes else "other-error"
         return ItemResult("cannot-run", f"Its code fails {here}, but not as reported: {failure.summary}", ask)
-    return _explain_pass(attempt, claims, here)
-
-
-def incomplete(flaw: str) -> ItemResult:
-    return ItemResult("needs-repro", f"Its code is incomplete: {flaw}.", "repro")
-
-
-def _explain_pass(attempt: Attempt, claims: Claims, here: str) -> ItemResult:
-    unchecked = claims.wrong_value and "assert" not in attempt.program.code
+    unchecked = claims.wrong_value and "assert" not in code
     # A report of slowness, for one, names nothing that a run could show.
     complains = bool(claims.summary) or claims.wrong_value or claims.fails
     # A GPU in the system information alone does not make a wrong value the GPU's.
     blamed = claims.platform_in_prose or (complains and not unchecked)
-    if claims.platform in _ACCELERATORS and blamed and not _CHOOSES_CPU.search(attempt.program.code):
-        there = _ACCELERATORS[claims.platform]
-        return ItemResult(
-            "needs-hardware", f"Its code passes {here}; the report is about {there}.", "hardware"
-        )
+    if there and blamed and not _CHOOSES_CPU.search(code):
+        return _needs_hardware(f"Its code passes {here}; the report is about {there}.")
     if unchecked:
         reason = f"Its code runs to the end {here}. It asserts nothing, so its values were not judged."
         return ItemResult("not-reproduced", reason, "assertion")
     if attempt.built.notes:
         return ItemResult("not-reproduced", f"Its code passes {here}.", "may-be-fixed")
     return ItemResult("not-reproduced", f"Its code passes {here}.", "environment" if complains else "")
+
+
+def incomplete(flaw: str) -> ItemResult:
+    return ItemResult("needs-repro", f"Its code is incomplete: {flaw}.", "repro")
+
+
+def _needs_hardware(reason: str) -> ItemResult:
+    return ItemResult("needs-hardware", reason, "hardware")

@@ -18,12 +18,10 @@ from jaxshrink.triage.job import ItemResult, Settings
 from jaxshrink.triage.launcher import Launcher
 from jaxshrink.triage.period import build_period, newest_jax
 from jaxshrink.triage.reply import reproduced_reply
-from jaxshrink.triage.versions import Bisected, BisectOptions, not_installed, try_on
+from jaxshrink.triage.versions import Bisected, not_installed
 
 
-def try_newest(
-    version: Version, code: Bisected, failure: Failure, options: BisectOptions
-) -> tuple[dict[str, Any], Path | None]:
+def try_newest(version: Version, code: Bisected, failure: Failure) -> tuple[dict[str, Any], Path | None]:
     """The verdict as results.json has it, and the release's interpreter if the code passes there."""
     python = None
     try:
@@ -31,14 +29,14 @@ def try_newest(
             trial = Trial("fails")
         else:  # on any Python, so that all reports share one environment
             python = build_period(version, companions(code.header, version), None)
-            trial = try_on(python, code, failure, replace(options, reworded=True))
+            trial = code.try_on(python, failure, reworded=True)
     except UsageError as error:
         trial = not_installed(error)
     verdict: dict[str, Any] = {"version": str(version), "verdict": trial.verdict, "reason": trial.reason}
     # What a later batch needs in order to look for the same failure on a later release.
     verdict["looked_for"] = {"error": failure.error, "message": headline(failure.message)[:3000]}
-    if options.hang_after:
-        verdict["hang_after"] = options.hang_after
+    if code.hang_after:
+        verdict["hang_after"] = code.hang_after
     return verdict, python if trial.verdict == "passes" else None
 
 
@@ -55,9 +53,8 @@ def recheck(earlier: ItemResult, launcher: Launcher, settings: Settings) -> Item
     last = earlier.facts["newest"]
     # We wrote this header ourselves, unlike the repro's.
     needs = read_header(earlier.files[SCRIPT].decode()) or Header(None, ())
-    code = Bisected(SCRIPT, earlier.files, needs, launcher)
-    options = BisectOptions(hang_after=last.get("hang_after"), seconds=settings.max_time)
-    verdict, _ = try_newest(newest_wanted(settings), code, raised(None, **last["looked_for"]), options)
+    code = Bisected(SCRIPT, earlier.files, needs, launcher, settings.max_time, last.get("hang_after"))
+    verdict, _ = try_newest(newest_wanted(settings), code, raised(None, **last["looked_for"]))
     before = last.get("before") if _never_ran(last) else last
     if before:
         verdict["before"] = {"version": before["version"], "verdict": before["verdict"]}
@@ -83,9 +80,7 @@ def what_changed(entry: Mapping[str, Any]) -> str:
     """In one phrase, if this run's verdict differs from that on an earlier newest release."""
     now = entry.get("newest", {})
     before = now.get("before")
-    if not before or before["verdict"] == now["verdict"]:
-        return ""
-    return f"{describe(before)}, {describe(now)}"
+    return f"{describe(before)}, {describe(now)}" if before and before["verdict"] != now["verdict"] else ""
 
 
 def describe(newest: Mapping[str, Any]) -> str:

@@ -45,19 +45,15 @@ def name_of(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
-def imported_modules(code: str) -> set[str]:
-    """The top-level modules that `code` imports, wherever it does."""
+def imported_packages(code: str) -> set[str]:
+    """The packages that `code` imports, wherever it does."""
     modules: set[str] = set()
     for node in () if syntax_error(code) else ast.walk(ast.parse(code)):
         if isinstance(node, ast.Import):
             modules |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             modules.add(node.module)
-    return {module.split(".")[0] for module in modules}
-
-
-def imported_packages(code: str) -> set[str]:
-    return set(map(package_of, imported_modules(code) - sys.stdlib_module_names))
+    return set(map(package_of, {module.split(".")[0] for module in modules} - sys.stdlib_module_names))
 
 
 def package_of(module: str) -> str:

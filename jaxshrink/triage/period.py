@@ -12,7 +12,7 @@ from jaxshrink.execute.environments import Header, Release, build, find_release
 OLDEST_SUPPORTED = Version("0.4.25")
 
 
-def jax_releases(first: Version | None = None, last: Version | None = None) -> list[Version]:
+def jax_releases(first: Version | None, last: Version | None) -> list[Version]:
     """JAX's releases from `first` to `last`, without the yanked ones."""
     found: list[Version] = []
     release = find_release(f"jax>={first or OLDEST_SUPPORTED}", lowest=True)
@@ -40,7 +40,7 @@ def build_period(
 
     What is not pinned is as it was when the next JAX came out, or at `until` if that is earlier.
     """
-    header = Header(python, (f"jax=={jax}", f"jaxlib<={jax}", *others))
+    requirements = (f"jax=={jax}", f"jaxlib<={jax}", *others)
     own = find_release(f"jax=={jax}")
     as_of = None
     following = successor(jax)
@@ -55,9 +55,7 @@ def build_period(
     errors = []
     for choice in dict.fromkeys([python, None, *contemporary]):
         try:
-            return build(
-                Header(choice, header.requirements), as_of=as_of, wheels_only=True, precompile=precompile
-            )
+            return build(Header(choice, requirements), as_of=as_of, wheels_only=True, precompile=precompile)
         except UsageError as error:
             errors.append(error)
     raise errors[1 if python else 0]

@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator
 
 from jaxshrink.errors import UsageError
-from jaxshrink.execute.environments import read_header
+from jaxshrink.execute.environments import read_header, without_header, write_header
 from jaxshrink.execute.failure import exceptions_in
-from jaxshrink.execute.failure.record import BACKEND_ERRORS
-from jaxshrink.triage.attempt import SCRIPT, Attempt, script_of
+from jaxshrink.triage.attempt import SCRIPT, Attempt
 from jaxshrink.triage.job import ItemResult, Settings
 from jaxshrink.triage.launcher import Launcher
 from jaxshrink.triage.misses import TOO_FEW_DEVICES, explain_miss, incomplete, is_for_a_device, lacks_hardware
 from jaxshrink.triage.packages import OPTIONAL, package_of
 from jaxshrink.triage.reported_environment import (
+    BuiltEnvironment,
     JaxChoice,
     environment,
     jax_choices,
@@ -103,16 +103,10 @@ class Recovery:
             return attempt
         setting = f'import os\nos.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count={count}"\n'
         program = dataclasses.replace(attempt.program, code=setting + attempt.program.code)
-        script, python = script_of(program, attempt.built), attempt.built.python
-        ending = self.launcher.python(python, [SCRIPT], script, self.settings.max_time)
-        again = Attempt(
-            program, attempt.built, ending, [*attempt.notes, f"The CPU acted as {count} devices."]
-        )
-        return (
-            again
-            if not ending.limit and (self._is_the_bug(again) or self.claims.platform == "cpu")
-            else attempt
-        )
+        notes = [*attempt.notes, f"The CPU acted as {count} devices."]
+        again = self._launch(program, attempt.built, notes, self.settings.max_time)
+        is_telling = self._is_the_bug(again) or self.claims.platform == "cpu"
+        return again if is_telling and not again.ending.limit else attempt
 
     def _run(
         self, program: ReportedCode, choice: JaxChoice, versions: dict[str, str], added: list[str]
@@ -122,15 +116,19 @@ class Recovery:
         if self.claims.only_hangs:
             seconds = min(HANG_SECONDS, seconds / 2)
         built = environment(choice, versions, {*program.packages, *added}, self.claims.opened)
-        ending = self.launcher.python(built.python, [SCRIPT], script_of(program, built), seconds)
         notes = [f"The code {repair}." for repair in program.repairs]
         notes += [f"A library needed {package}, which was added." for package in added]
-        attempt = Attempt(program, built, ending, notes + built.notes)
+        attempt = self._launch(program, built, notes + built.notes, seconds)
         if attempt.failure and not self.claims.quotes(attempt.failure):
-            for package in map(package_of, re.findall(r"No module named '(\w+)'", ending.output)):
+            for package in map(package_of, re.findall(r"No module named '(\w+)'", attempt.ending.output)):
                 if package in (self.settings.allowed | OPTIONAL) - {*program.packages, *added}:
                     return self._run(program, choice, versions, [*added, package])
         return attempt
+
+    def _launch(self, code: ReportedCode, built: BuiltEnvironment, notes: list[str], limit: float) -> Attempt:
+        script = {SCRIPT: (write_header(built.header) + without_header(code.code)).encode()}
+        ending = self.launcher.python(built.python, [SCRIPT], script, limit)
+        return Attempt(code, built, script, ending, notes)
 
     def _is_the_bug(self, attempt: Attempt) -> bool:
         failure, claims = attempt.failure, self.claims
@@ -141,17 +139,11 @@ class Recovery:
             return False
         if any(map(claims.quotes, exceptions_in(attempt.ending.output))):  # perhaps the final error's cause
             return True
-        # With no error to compare, a TypeError may come from what the code or this machine lacks.
         program = attempt.program
-        if program.flaw and failure.error in ("TypeError", "AttributeError") and not claims.quotes(failure):
-            return False  # as a placeholder gets, though the report may name that class
-        if claims.summary is None and (
-            program.flaw or REINDENTED in program.repairs or is_for_a_device(attempt, claims)
-        ):
-            expected = ("AssertionError", *BACKEND_ERRORS, *claims.named_errors)
-            if failure.error not in expected and not claims.quotes(failure):
-                return False
-        return claims.is_reported(failure, attempt.needs_another_release)
+        from_a_placeholder = bool(program.flaw) and failure.error in ("TypeError", "AttributeError")
+        # The error may come from what the code or this machine lacks.
+        is_doubtful = bool(program.flaw) or REINDENTED in program.repairs or is_for_a_device(attempt, claims)
+        return claims.is_reported(failure, attempt.needs_another_release or from_a_placeholder, is_doubtful)
 
 
 def _pins(program: ReportedCode, settings: Settings) -> dict[str, str]:

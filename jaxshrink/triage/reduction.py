@@ -9,7 +9,7 @@ from jaxshrink.triage.job import ItemResult, Settings
 from jaxshrink.triage.launcher import Launcher
 from jaxshrink.triage.minimizer import shrink
 from jaxshrink.triage.newest import newest_wanted, try_newest
-from jaxshrink.triage.versions import HANG, Bisected, BisectOptions
+from jaxshrink.triage.versions import HANG, Bisected
 
 LONGEST_HANG_STEP = 20
 
@@ -19,17 +19,14 @@ def reduce(attempt: Attempt, launcher: Launcher, settings: Settings) -> ItemResu
     failure, python = attempt.failure or HANG, attempt.built.python
     hang_after = attempt.ending.seconds if attempt.ending.limit else None
     options = ["--hang-after", f"{min(hang_after, LONGEST_HANG_STEP):.3g}"] if hang_after else []
-    code = Bisected(SCRIPT, attempt.script, attempt.built.header, launcher)
-    limits = BisectOptions(hang_after=hang_after, seconds=settings.max_time)
+    code = Bisected(SCRIPT, attempt.script, attempt.built.header, launcher, settings.max_time, hang_after)
     on_newest = None
     if settings.try_newest and (newest := newest_wanted(settings)) >= Version(attempt.jax or "0"):
-        on_newest, passing = try_newest(newest, code, failure, limits)
+        on_newest, passing = try_newest(newest, code, failure)
         if passing:
             options += ["--reference", str(passing)]
     finding = shrink(launcher, python, attempt.script, options, settings)
-    if (
-        finding.status == "error" and "--max-time ran out" in finding.reason
-    ):  # the diagnosis may have taken it
+    if finding.out_of_time:  # the diagnosis may have taken it
         longer = replace(settings, max_time=2 * settings.max_time)
         finding = shrink(launcher, python, attempt.script, [*options, "--no-explain"], longer)
     if finding.status != "reduced":
@@ -39,13 +36,14 @@ def reduce(attempt: Attempt, launcher: Launcher, settings: Settings) -> ItemResu
     return _with_attempt(finding, attempt)
 
 
-def compare(passed: Attempt, launcher: Launcher, settings: Settings) -> ItemResult | None:
+def compare(miss: Attempt, launcher: Launcher, settings: Settings) -> ItemResult | None:
     """Look for a result that differs from the same operations one at a time, or from NumPy's or SciPy's."""
-    if not any(word in passed.program.code for word in ("jit", "lax.", "scipy", "np.")):
+    passed = miss.ending.status == 0 and not miss.ending.limit
+    if not (passed and any(word in miss.program.code for word in ("jit", "lax.", "scipy", "np."))):
         return None
-    found = shrink(launcher, passed.built.python, passed.script, ["--compare", "--attempts", "1"], settings)
+    found = shrink(launcher, miss.built.python, miss.script, ["--compare", "--attempts", "1"], settings)
     if found.status == "reduced" and found.facts["kind"] == "wrong-result":
-        return _with_attempt(found, passed)
+        return _with_attempt(found, miss)
     return None
 
 

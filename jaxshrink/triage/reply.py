@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxshrink.execute.environments import cache_folder
+from jaxshrink.report.markdown import fenced
 from jaxshrink.triage.job import ItemResult
 from jaxshrink.triage.reports import Claims
 
@@ -41,9 +42,9 @@ def write_reply(finding: ItemResult, claims: Claims, install_from: str | None = 
         install = "python -m pip install ./jaxshrink  # a clone of its repository"
     paragraphs = [
         "Thanks for the report. An automatic attempt to reproduce it ended with:",
-        fenced("\n".join([finding.reason, *finding.notes]), "text"),
+        _block("\n".join([finding.reason, *finding.notes]), "text"),
         _REQUESTS[finding.ask],
-        fenced(f"{install}\njaxshrink your_script.py{options}", "sh"),
+        _block(f"{install}\njaxshrink your_script.py{options}", "sh"),
         "jaxshrink leaves your JAX as it is, and shrinks your program to a few lines that fail the same way. "
         "Please paste `jaxshrink-out/report.md` here. If your code or data is confidential, add `--private`.",
     ]
@@ -56,7 +57,7 @@ def reproduced_reply(finding: ItemResult) -> str:
 
 def _reproduced(finding: ItemResult) -> Iterator[str]:
     yield f"Thanks for the report. An automatic run reproduced it with jax {finding.facts['jax']}:"
-    yield fenced(finding.reason, "text")
+    yield _block(finding.reason, "text")
     if target := finding.facts.get("target"):
         yield f"No hardware was used: the code was only compiled, with `jaxshrink --target {target}`."
     newest = finding.facts.get("newest", {})
@@ -69,32 +70,25 @@ def _reproduced(finding: ItemResult) -> Iterator[str]:
         yield f"It still fails with jax {newest['version']}."
     elif newest:
         yield f"We could not tell whether jax {newest['version']} has the problem:"
-        yield fenced(newest["reason"], "text")
+        yield _block(newest["reason"], "text")
     if history := finding.facts.get("versions"):
         yield f"Across releases: {history['summary']}."
     if finding.facts.get("minimal_already"):
         yield "We found nothing shorter than your example that fails the same way."
-    elif finding.facts.get("shrunk", True):
+        return
+    if finding.facts.get("shrunk", True):
         yield "This smaller program fails the same way:"
-        yield fenced(finding.files["repro.py"].decode(errors="replace").rstrip(), "python")
-        if controls := finding.facts.get("controls"):
-            yield f"Like your code, it passes {', and '.join(controls)}."
     else:
         yield "This is the program that we ran. It was not shrunk:"
-        yield fenced(finding.files["repro.py"].decode(errors="replace").rstrip(), "python")
+    yield _block(finding.files["repro.py"].decode(errors="replace"), "python")
+    if controls := finding.facts.get("controls"):
+        yield f"Like your code, it passes {', and '.join(controls)}."
 
 
-def fenced(text: str, language: str) -> str:
-    """A code block that nothing in `text` can close, and that names no folder of this machine."""
-    text = _without_our_folders(text)
-    if len(text) > LONGEST_BLOCK:
-        text = text[:LONGEST_BLOCK] + "\n[cut here]"
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
-
-
-def _without_our_folders(text: str) -> str:
+def _block(text: str, language: str) -> str:
+    """A code block that names no folder of this machine."""
     environments = re.escape(str(cache_folder() / "environments"))
     text = re.sub(rf"{environments}/\w+/(?:lib/python[\d.]+/site-packages/)?", "", text)
     text = re.sub(r"(?<![\w.-])(?:/[\w.-]+){1,12}/jaxshrink-\w+/\w+/", "", text)  # a scratch folder
-    return text.replace(f"{Path.home()}/", "~/")
+    text = text.replace(f"{Path.home()}/", "~/")
+    return fenced(text[:LONGEST_BLOCK] + "\n[cut here]" if len(text) > LONGEST_BLOCK else text, language)

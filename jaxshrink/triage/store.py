@@ -45,11 +45,10 @@ def issues_in(out: Path) -> dict[str, str]:
 
 class Store:
     def __init__(self, out: Path) -> None:
-        self.out = out
-        marker = out / "items" / ".jaxshrink"
-        if not marker.exists() and any(
-            (out / name).exists() for name in ("items", "index.html", "results.json")
-        ):
+        self.out, self._items = out, out / "items"
+        marker = self._items / ".jaxshrink"
+        is_used = any((out / name).exists() for name in ("items", "index.html", "results.json"))
+        if is_used and not marker.exists():
             raise UsageError(f"{out} holds files that a batch would overwrite. Pass another folder to --out.")
         try:
             marker.parent.mkdir(parents=True, exist_ok=True)
@@ -62,15 +61,13 @@ class Store:
             raise UsageError(f"Cannot write to {out}: {error.strerror}.") from None
 
     def finished(self, name: str, digest: str) -> Entry | None:
-        saved = _saved(self.out / "items" / name)
+        saved = _saved(self._items / name)
         return saved.get("item") if (saved.get("format"), saved.get("digest")) == (FORMAT, digest) else None
 
     def finding(self, entry: Entry) -> ItemResult | None:
         """A finished item as it was saved, unless one of its files is gone."""
         try:
-            files = {
-                name: (self.out / "items" / entry["name"] / name).read_bytes() for name in entry["files"]
-            }
+            files = {name: (self._items / entry["name"] / name).read_bytes() for name in entry["files"]}
         except OSError:
             return None
         facts = {key: value for key, value in entry.items() if key not in _OWN_KEYS}
@@ -90,7 +87,7 @@ class Store:
             "files": sorted(finding.files),
             **finding.facts,
         }
-        folder = self.out / "items" / item.name
+        folder = self._items / item.name
         files = dict(finding.files)
         if _would_lose_files(finding, folder):
             folder /= "failed"
@@ -110,7 +107,7 @@ class Store:
         return results
 
     def _text(self, entry: Entry, file: str) -> str:
-        path = self.out / "items" / entry["name"] / file
+        path = self._items / entry["name"] / file
         if file in entry["files"] and path.is_file():
             return path.read_text(encoding="utf-8", errors="replace")
         return ""

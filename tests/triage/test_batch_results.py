@@ -25,6 +25,7 @@ from jaxshrink.triage.launcher import Launcher, RunEnd
 from jaxshrink.triage.minimizer import _facts, status_of
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.reply import write_reply
+from jaxshrink.triage.reported_environment import BuiltEnvironment
 from jaxshrink.triage.reports import Report, read_claims
 from jaxshrink.triage.store import Store
 
@@ -143,7 +144,8 @@ def test_a_reply_keeps_a_reports_markup_as_text_and_gives_the_command():
 @pytest.mark.parametrize(("has_repro", "status"), [(True, "reduced"), (False, "error")])
 def test_a_search_that_is_stopped_keeps_the_repro_that_it_had_confirmed(has_repro, status):
     facts = {"failure": {"summary": "SIGSEGV"}}
-    finding = status_of(RunEnd(-9, "", 3.0, "memory"), facts, has_repro, Settings(memory=2))
+    ending = RunEnd(-9, "", 3.0, "memory", {"repro.py": b""} if has_repro else {})
+    finding = status_of(ending, facts, Settings(memory=2))
     assert finding.status == status
     assert "more than 2 GB" in " ".join([finding.reason, *finding.notes])
 
@@ -249,7 +251,9 @@ def test_a_bisection_is_not_finished_while_a_download_fails(tmp_path, monkeypatc
     monkeypatch.setattr("jaxshrink.triage.versions.build_period", refuse)
     monkeypatch.setattr("jaxshrink.triage.versions.jax_releases", lambda *_: [Version("0.4.25")])
     finding, needs = reduced("", repro="raise KeyError('the bug')"), Header(None, ("jax",))
-    _add_history(finding, Launcher(), Path(sys.executable), needs, (), Settings(versions=True))
+    _add_history(
+        finding, Launcher(), BuiltEnvironment(Path(sys.executable), needs, []), (), Settings(versions=True)
+    )
     store = Store(tmp_path)
     store.save(Item("a", ""), finding, "options")
     assert bool(store.finished("a", "options")) == finished

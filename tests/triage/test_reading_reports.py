@@ -8,7 +8,8 @@ import pytest
 
 from jaxshrink.errors import UsageError
 from jaxshrink.execute.failure import Failure, raised
-from jaxshrink.triage.attempt import needs_another_release
+from jaxshrink.triage.attempt import Attempt
+from jaxshrink.triage.launcher import RunEnd
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.reports import Report, find_programs, read_claims, read_reports
 
@@ -326,7 +327,8 @@ def test_other_json_is_refused_with_its_cause(tmp_path, content, cause):
 )
 def test_without_a_quoted_error_only_a_plausible_one_counts(text, error, message, counts):
     failure = raised(None, error, message)
-    outdated = needs_another_release(failure, main_program("```\njax.f(a=1)\n```"))
+    ending = RunEnd(1, f"Traceback (most recent call last):\n{error}: {message}", 0)
+    outdated = Attempt(main_program("```\njax.f(a=1)\n```"), None, {}, ending, []).needs_another_release
     assert read_claims(report(text), KNOWN).is_reported(failure, outdated) == counts
 
 

@@ -6,8 +6,8 @@ from datetime import datetime, timezone
 import pytest
 from packaging.version import Version
 
-from jaxshrink.triage.job import ItemResult, Settings
-from jaxshrink.triage.launcher import Launcher
+from jaxshrink.triage.job import Settings
+from jaxshrink.triage.launcher import Launcher, RunEnd
 from jaxshrink.triage.packages import KNOWN
 from jaxshrink.triage.period import build_period
 from jaxshrink.triage.recovery import Recovery
@@ -71,11 +71,12 @@ def test_code_for_many_devices_runs_on_as_many_of_the_cpu():
 
 
 def test_a_search_that_ran_out_of_time_is_repeated_without_the_diagnosis(monkeypatch):
-    def shrink(launcher, python, files, options, settings):
-        enough = "--no-explain" in options and settings.max_time == 2
-        return ItemResult("reduced", "") if enough else ItemResult("error", "--max-time ran out first.")
+    def search(launcher, python, arguments, files, seconds):
+        if "--no-explain" in arguments and arguments[arguments.index("--max-time") + 1] == "2":
+            return RunEnd(0, "", 2, None, {"repro.py": b"", "result.json": b'{"failure": {"summary": "E"}}'})
+        return RunEnd(4, "", 1, None, {"result.json": b'{"out_of_time": true}'})
 
-    monkeypatch.setattr("jaxshrink.triage.reduction.shrink", shrink)
+    monkeypatch.setattr(Launcher, "jaxshrink", search)
     attempt = recover("import jaxlib\nraise KeyError('the bug')", "KeyError: 'the bug'")
     assert reduce(attempt, Launcher(), Settings(max_time=1, try_newest=False)).status == "reduced"
 
@@ -123,6 +124,7 @@ def test_the_reporters_gpu_is_needed_only_if_it_may_be_the_cause(code, title, st
         ("import jaxlib\nprint(1)\nprint(1, (", "It fails.", "needs-repro"),
         ("import jaxlib\nx = ...\nx + 1", "It fails.", "needs-repro"),
         ("import jaxlib\nx = ...\nx + 1", "It raises a TypeError.", "needs-repro"),
+        ("import jaxlib\nx = ...\nint(str(x))", "It crashes.", "needs-repro"),
         ("import jax, unlisted_library\njax.jit(model)(1)", "It fails.", "needs-repro"),
         ("import jaxlib\nint('pinned_host')", "It fails on my TPU.", "needs-hardware"),
         ("import jaxlib", "AttributeError: no such thing here", "not-reproduced"),
@@ -133,6 +135,7 @@ def test_the_reporters_gpu_is_needed_only_if_it_may_be_the_cause(code, title, st
         "damaged",
         "left-out",
         "named",
+        "said-to-crash",
         "unlisted",
         "for-a-device",
         "only-imports",

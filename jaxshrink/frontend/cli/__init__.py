@@ -1,6 +1,5 @@
 """The command line. It has no logic, and imports the rest only when a command runs."""
 
-import copy
 import sys
 from typing import Any
 
@@ -13,25 +12,19 @@ from jaxshrink.frontend.cli.record import record
 from jaxshrink.frontend.cli.shrink import shrink
 from jaxshrink.frontend.cli.versions import versions
 
-SUBCOMMANDS: dict[str, click.Command] = {
-    "batch": batch,
-    "cache": cache,
-    "record": record,
-    "versions": versions,
-}
+SUBCOMMANDS = {command.name: command for command in (batch, cache, record, versions)}
 
 
-def main(prog_name: str = "jaxshrink", args: list[str] | None = None) -> Any:
+def main(prog_name: str = "jaxshrink") -> Any:
     """`jaxshrink SCRIPT` is the main command, so there is no group: the first word picks any other."""
-    args = sys.argv[1:] if args is None else args
+    args = sys.argv[1:]
     command = SUBCOMMANDS.get(args[0], shrink) if args else shrink
     if command is not shrink:
         prog_name, args = f"{prog_name} {args[0]}", args[1:]
     if sys.platform == "win32":  # the help still shows, but nothing runs
-        command = copy.copy(command)
         command.callback = _refuse_windows
     try:
-        return command.main(args, prog_name, standalone_mode=False)
+        return command.main(args, prog_name, standalone_mode=False, help_option_names=["-h", "--help"])
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

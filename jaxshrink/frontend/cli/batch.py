@@ -7,6 +7,8 @@ from typing import Any
 import click
 from packaging.version import Version
 
+from jaxshrink.frontend.cli.shrink import out_option
+
 EXAMPLES = """\b
 Examples:
   gh issue list --label bug --limit 1000 --json number,title,body,comments,url,state,createdAt > issues.json
@@ -22,17 +24,9 @@ def _pip_source(context: click.Context, option: click.Parameter, value: str | No
     return value or None
 
 
-@click.command(
-    epilog=EXAMPLES, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
-)
+@click.command(epilog=EXAMPLES, context_settings={"show_default": True})
 @click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    default="jaxshrink-batch",
-    metavar="DIR",
-    help="Where the results go.",
-)
+@out_option("jaxshrink-batch", "Where the results go.")
 @click.option("--max-time", type=POSITIVE, default=300, metavar="SECONDS", help="For each item's search.")
 @click.option("--memory", type=POSITIVE, default=8, metavar="GB", help="For each item.")
 @click.option("--disk", type=POSITIVE, default=2, metavar="GB", help="For each run in the sandbox.")

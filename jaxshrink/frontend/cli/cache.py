@@ -2,6 +2,9 @@
 
 import click
 
+from jaxshrink.errors import UsageError
+from jaxshrink.text import counted
+
 EXAMPLES = """\b
 Examples:
   jaxshrink cache
@@ -12,7 +15,7 @@ Examples:
 _NOT_LISTED = ("jax", "jaxlib", "ml_dtypes", "opt_einsum")
 
 
-@click.command(epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(epilog=EXAMPLES)
 @click.option(
     "--prune",
     "keep",
@@ -22,7 +25,6 @@ _NOT_LISTED = ("jax", "jaxlib", "ml_dtypes", "opt_einsum")
 )
 def cache(keep: float | None) -> None:
     """List the environments that jaxshrink has built, or remove some."""
-    from jaxshrink.errors import UsageError
     from jaxshrink.execute.environments.cache import cache_folder, cached_environments, prune, size_limit
     from jaxshrink.frontend.cli.tables import print_table
 
@@ -49,5 +51,4 @@ def cache(keep: float | None) -> None:
 
 
 def _count(sizes: list[int]) -> str:
-    noun = "environment" if len(sizes) == 1 else "environments"
-    return f"{len(sizes)} {noun} ({sum(sizes) / 1e9:.1f} GB)"
+    return f"{counted(len(sizes), 'environment')} ({sum(sizes) / 1e9:.1f} GB)"

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from jaxshrink.frontend.cli.shrink import out_option
+
 EPILOG = """\b
 Examples:
   jaxshrink record train.py --out crash -- --epochs 90
@@ -19,19 +21,12 @@ fail, 4 it failed, but in no computation that a recording can hold.
 """
 
 
-@click.command(epilog=EPILOG, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(epilog=EPILOG, no_args_is_help=True)
 @click.argument("script")
 @click.argument("args", nargs=-1, metavar="[-- SCRIPT_ARGS...]")
 @click.option("-m", "module", is_flag=True, help="SCRIPT is a module, as in python -m.")
 @click.option("--python", metavar="PATH", help="The interpreter that has the failing JAX.")
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    default="jaxshrink-recording",
-    show_default=True,
-    metavar="DIR",
-    help="Where the recording goes.",
-)
+@out_option("jaxshrink-recording", "Where the recording goes.")
 @click.option("--private", is_flag=True, help="Keep your names and numbers out of the recording.")
 @click.option("--nan", is_flag=True, help="Stop at the first NaN that a computation returns.")
 @click.option("--compare", is_flag=True, help="Stop at the first wrong result. This is slow.")

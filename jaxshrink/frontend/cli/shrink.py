@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,19 +29,17 @@ not fail, 4 no repro could be confirmed, 130 interrupted.
 """
 
 
-@click.command(epilog=EPILOG, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]})
+def out_option(default: str, help: str) -> Callable[[Any], Any]:
+    folder = click.Path(path_type=Path)
+    return click.option("--out", type=folder, default=default, show_default=True, metavar="DIR", help=help)
+
+
+@click.command(epilog=EPILOG, no_args_is_help=True)
 @click.argument("script")
 @click.argument("args", nargs=-1, metavar="[-- SCRIPT_ARGS...]")
 @click.option("-m", "module", is_flag=True, help="SCRIPT is a module, as in python -m.")
 @click.option("--python", metavar="PATH", help="The interpreter that has the failing JAX.")
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    default="jaxshrink-out",
-    show_default=True,
-    metavar="DIR",
-    help="Where repro.py, report.md and result.json go.",
-)
+@out_option("jaxshrink-out", "Where repro.py, report.md and result.json go.")
 @click.option("--max-time", type=float, metavar="SECONDS", help="Then stop, with the best repro so far.")
 @click.option("--jobs", type=int, metavar="N", help="Checks at once.  [default: the cores, up to 4]")
 @click.option("--match", metavar="REGEX", help="The failure is an error whose message matches this.")

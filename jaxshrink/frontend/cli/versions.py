@@ -10,6 +10,8 @@ from typing import Any
 import click
 from packaging.version import Version
 
+from jaxshrink.text import printable
+
 EXAMPLES = """\b
 Examples:
   jaxshrink versions jaxshrink-out/repro.py
@@ -27,7 +29,7 @@ def _pattern(context: click.Context, option: click.Parameter, value: str | None)
         raise click.BadParameter(str(error)) from None
 
 
-@click.command(epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command(epilog=EXAMPLES)
 @click.argument("repro", type=click.Path(path_type=Path))
 @click.option(
     "--python", metavar="PATH", help="An interpreter on which REPRO fails.  [default: from its header]"
@@ -50,29 +52,14 @@ def _pattern(context: click.Context, option: click.Parameter, value: str | None)
     "--unconfined", is_flag=True, help="Let its runs touch what you can. For a throwaway container."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-def versions(
-    repro: Path,
-    python: str | None,
-    fails_on: Version | None,
-    target: str | None,
-    as_json: bool,
-    unconfined: bool,
-    **search: Any,
-) -> None:
+def versions(repro: Path, target: str | None, as_json: bool, unconfined: bool, **search: Any) -> None:
     """Find the JAX releases that broke and fixed REPRO."""
-    from jaxshrink.frontend.cli.tables import print_table, printable
-    from jaxshrink.triage.history import Trial
+    from jaxshrink.frontend.cli.tables import print_table
     from jaxshrink.triage.launcher import Launcher
-    from jaxshrink.triage.versions import BisectOptions, bisect_file
-    from jaxshrink.triage.without_device import launcher_for
+    from jaxshrink.triage.versions import bisect_file
 
-    def progress(release: Version, trial: Trial) -> None:
-        click.echo(f"jax {release}: {trial.verdict}", err=True)
-
-    launcher = Launcher(unconfined=unconfined)
-    if target:
-        launcher = launcher_for(target, launcher, partial(click.echo, err=True))
-    history = bisect_file(repro, python, fails_on, BisectOptions(**search), progress, launcher)
+    launcher = Launcher(unconfined=unconfined, say=partial(click.echo, err=True)).for_target(target)
+    history = bisect_file(repro, launcher, **search)
     if as_json:
         click.echo(json.dumps(history, indent=2))
         return

@@ -86,21 +86,23 @@ class Claims:
             return True
         return failure.fingerprint.count(" ") >= 2 and failure.fingerprint in self.words
 
-    def is_reported(self, failure: Failure, of_another_release: bool = False) -> bool:
+    def is_reported(
+        self, failure: Failure, must_be_quoted: bool = False, must_be_named: bool = False
+    ) -> bool:
         """Whether a run's failure is the one in the report."""
         if failure.kind == "crash":
             return failure.error in self.signals or (self.crashes and not self.signals)
         if self.quotes(failure):
             return True
         # With no message to compare, only an error that our own way of running cannot explain.
-        if failure.error in INCOMPLETE or of_another_release:
+        if failure.error in INCOMPLETE or must_be_quoted:
             return False
         if self.errors or self.signals or self.hangs:
             messages = [error.fingerprint for error in self.errors if error.same_place(failure)]
             return bool(messages) and not any(messages)
         if failure.error in ("AssertionError", *BACKEND_ERRORS, *self.named_errors):
             return True
-        return self.fails and not self.named_errors
+        return self.fails and not self.named_errors and not must_be_named
 
 
 def read_claims(report: Report, packages: frozenset[str]) -> Claims:
@@ -135,9 +137,8 @@ def _may_quote_an_error(line: str) -> bool:
 def _prose(description: str) -> str:
     """Without the system information, which lists what the reporter has and not what matters."""
     text = re.sub(r"(?ims)^#+ (?:System info \(|What jax/jaxlib version).*", "", description)
-    return _SAYS_NOTHING.sub(
-        "", re.sub(r"(?im)^(?:- (?:GPU/TPU model|CUDA version)|device info:).*", "", text)
-    )
+    text = re.sub(r"(?im)^(?:- (?:GPU/TPU model|CUDA version)|device info:).*", "", text)
+    return _SAYS_NOTHING.sub("", text)
 
 
 def _errors(text: str) -> Iterator[Failure]:
@@ -168,10 +169,8 @@ def alike(reported: Failure, seen: Failure) -> bool:
     said = headline(reported.message)
     # A bracket that was cut in two keeps words that a whole one loses, so ours is cut at the same place.
     kept = len(said) if said.count("(") > said.count(")") else None
-    ours, theirs = (
-        fingerprint(headline(seen.message)[:kept]).lower().split(),
-        reported.fingerprint.lower().split(),
-    )
+    ours = fingerprint(headline(seen.message)[:kept]).lower().split()
+    theirs = reported.fingerprint.lower().split()
     shared = sum(block.size for block in SequenceMatcher(None, ours, theirs).get_matching_blocks())
     return shared >= 0.7 * min(len(ours), len(theirs))
 

@@ -75,9 +75,8 @@ def _in_text(text: str, fenced: bool) -> Iterator[Snippet]:
     start = next((number for number, line in enumerate(lines) if is_transcript(line)), len(lines))
     yield from _loose(lines[:start], fenced)
     cells = [from_cells([cell])[0] for cell in transcript_cells("\n".join(lines[start:]))]
-    if code := "".join(
-        cell for cell in cells if not _QUESTION.search(cell) and not syntax_error(cell)
-    ).strip():
+    code = "".join(cell for cell in cells if not _QUESTION.search(cell) and not syntax_error(cell)).strip()
+    if code:
         yield Snippet(code + "\n", True, "was taken from a transcript")
     if not fenced:  # a page may have a script between or after its transcripts
         yield from _loose(lines[start:], fenced)
