@@ -1,5 +1,6 @@
 """What a maintainer reads for each kind of operation."""
 
+import json
 import re
 from dataclasses import replace
 
@@ -14,8 +15,13 @@ from jax.experimental import pallas as pl
 from jax.experimental import sparse
 
 from jaxshrink.jaxpr.emit import LastLine, Unprintable, emit
-from jaxshrink.jaxpr.program import Built, Named, Style
+from jaxshrink.jaxpr.graph.surgery import changed
+from jaxshrink.jaxpr.program import Built, Dtype, Named, Style
+from jaxshrink.jaxpr.program.decode import decode_program
 from jaxshrink.jaxpr.program.model import Home
+from jaxshrink.probe.capture.encode import Encoder
+from jaxshrink.probe.transform.capture import KeepingCapture
+from jaxshrink.probe.transform.keeping import keeping_all
 
 VECTOR, MATRIX = np.zeros(4, np.float32), np.zeros((4, 4), np.float32)
 
@@ -123,6 +129,14 @@ def test_a_name_from_a_recording_never_becomes_other_code(params, home):
         emit(program, release(), LastLine.CALL)
 
 
+def test_a_dtype_from_a_recording_leads_to_no_other_name():
+    (recording,) = recordings(lambda: jax.jit(lambda x: x.astype("int8")).lower(VECTOR), lowers=False)
+    (cast,) = recording.program.equations
+    program = changed(recording.program, {cast.id: {"new_dtype": Dtype("float32.__init__.__globals__")}})
+    with pytest.raises(Unprintable):
+        emit(program, release(), LastLine.CALL)
+
+
 def test_a_constant_keeps_the_sign_of_its_nans():
     assert "[np.nan, -np.nan, 1.0, 0.0]" in printed(lambda x: x + np.float32([np.nan, -np.nan, 1, 0]), VECTOR)
 
@@ -131,3 +145,37 @@ def test_an_index_before_the_start_is_wrapped_around_only_once():
     function = jax.jit(lambda x, start: lax.dynamic_slice(x, [start], [1]))
     (recording,) = recordings(lambda: function(np.arange(5, dtype=np.float32), np.int32(-6)))
     assert differences(recording) == {}
+
+
+def test_a_value_gets_no_name_only_to_be_returned():
+    assert "    return lax.erf(x)\n" in printed(lax.erf, VECTOR, style=Style.PLAIN)
+
+
+def test_a_scalar_that_one_branch_uses_once_is_written_there():
+    style = Style.FOLD | Style.SCALARS | Style.EAGER
+    text = printed(lambda x: lax.cond(True, lambda: lax.sin(x), lambda: 0.5), np.float32(0), style=style)
+    assert "lambda: lax.sin(0.0)" in text and "x = " not in text
+
+
+def with_its_transformations(function):
+    with keeping_all():
+        plain = KeepingCapture(Encoder()).whole(jax.make_jaxpr(function)())
+    return decode_program(json.loads(json.dumps({**plain, "config": {}, "flags": {}})))
+
+
+def test_a_rule_that_reads_nothing_names_no_parameter():
+    zero = jax.custom_derivatives.SymbolicZero(jax.core.ShapedArray((), np.float32))
+    function = jax.custom_jvp(lambda x: x)
+    function.defjvp(lambda *_: (np.float32(1), zero), symbolic_zeros=True)
+    program = with_its_transformations(lambda: jax.grad(function)(jnp.float32(1)))
+    text = emit(program, release(), LastLine.CALL).text
+    assert "def rule(*_):" in text
+    exec(text, {})
+
+
+def test_a_policy_from_a_recording_leads_to_no_other_function():
+    program = with_its_transformations(lambda: jax.grad(jax.checkpoint(lax.sin))(jnp.float32(1)))
+    (remat,) = program.walk("remat")
+    program = changed(program, {remat.id: {"policy": "dots_saveable.__globals__.clear"}})
+    with pytest.raises(Unprintable):
+        emit(program, release(), LastLine.CALL)

@@ -8,8 +8,10 @@ from jaxshrink.jaxpr.emit import (  # noqa: F401  (each adds its rules to the ta
     keys,
     linalg,
     pallas,
+    placement,
     refs,
     sharding,
+    sparse,
     transformations,
     windows,
 )
@@ -18,12 +20,4 @@ from jaxshrink.jaxpr.emit.module import LastLine, PrintedFile, emit, unprintable
 from jaxshrink.jaxpr.emit.release import JaxApi
 from jaxshrink.jaxpr.emit.rules import has_public_form
 
-__all__ = [
-    "JaxApi",
-    "LastLine",
-    "PrintedFile",
-    "Unprintable",
-    "emit",
-    "has_public_form",
-    "unprintable",
-]
+__all__ = ["JaxApi", "LastLine", "PrintedFile", "Unprintable", "emit", "has_public_form", "unprintable"]

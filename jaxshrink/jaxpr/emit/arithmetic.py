@@ -3,20 +3,12 @@
 from typing import Any
 
 from jaxshrink.jaxpr.emit.expr import Expr, binary, call, dtype, expr, name, pack, unary
-from jaxshrink.jaxpr.emit.rules import Site, Unpacked, only_if, prints
+from jaxshrink.jaxpr.emit.rules import Site, Unpacked, only_if, prints, prints_as
 from jaxshrink.jaxpr.program import Built, Dtype, Named, Style, Var
 from jaxshrink.jaxpr.program.model import CUSTOM_RULES
 
-OPERATORS = {
-    "add": "+",
-    "add_any": "+",
-    "sub": "-",
-    "mul": "*",
-    "div": "/",
-    "and": "&",
-    "or": "|",
-    "xor": "^",
-}
+OPERATORS = {"add": "+", "add_any": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**"}
+OPERATORS |= {"and": "&", "or": "|", "xor": "^"}
 OPERATORS |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 # jax.numpy widens narrower dtypes before it reduces them.
 UNWIDENED = ("float32", "float64", "complex64", "complex128")
@@ -24,34 +16,22 @@ REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 REDUCTIONS |= {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 
 
-def _traced(at: Site) -> None:
-    """An operator or a method on constants alone would be numpy's."""
-    only_if(any(isinstance(atom, Var) for atom in at.equation.operands))
-
-
 @prints(*OPERATORS, style=Style.OPERATORS)
 def _(at: Site, x: Expr, y: Expr) -> Expr:
-    _traced(at)
-    only_if(at.equation.primitive != "div" or at.result.is_float)
-    return binary(x, OPERATORS[at.equation.primitive], y)
+    only_if(any(isinstance(atom, Var) for atom in at.equation.operands))  # or the operator would be numpy's
+    only_if(at.primitive not in ("div", "pow") or at.equation.operands[1].type.is_float)
+    return binary(x, OPERATORS[at.primitive], y)
 
 
 @prints("neg", "not", style=Style.OPERATORS)
 def _(at: Site, x: Expr) -> Expr:
-    _traced(at)
-    return unary("-" if at.equation.primitive == "neg" else "~", x)
-
-
-@prints("pow", style=Style.OPERATORS)
-def _(at: Site, x: Expr, y: Expr) -> Expr:
-    _traced(at)
-    only_if(at.equation.operands[1].type.is_float)
-    return binary(x, "**", y)
+    only_if(at.wants_a_method)
+    return unary("-" if at.primitive == "neg" else "~", x)
 
 
 @prints("integer_pow", style=Style.OPERATORS)
 def _(at: Site, x: Expr, *, y: int) -> Expr:
-    _traced(at)
+    only_if(at.wants_a_method)
     return binary(x, "**", expr(y))
 
 
@@ -64,7 +44,7 @@ def _(at: Site, x: Expr, **_: Any) -> Expr:
 
 @prints("polynomial")
 def _(at: Site, x: Expr, *coefficients: Expr, **params: Any) -> Expr:
-    return at.release.call("lax.polynomial", x, list(coefficients), **params)
+    return at.by_name(x, list(coefficients), **params)
 
 
 @prints("empty2")
@@ -73,9 +53,7 @@ def _(at: Site, *, dtype: Dtype, memory_space: Named) -> Expr:
     return at.release.call("lax.empty", (), dtype)
 
 
-@prints("copy")
-def _(at: Site, x: Expr) -> Expr:
-    return call("jnp.copy", x)
+prints_as("copy", "jnp.copy")
 
 
 @prints("conj")
@@ -91,7 +69,7 @@ def _(at: Site, which: Expr, *cases: Expr) -> Expr:
 
 @prints("convert_element_type")
 def _(at: Site, x: Expr, *, new_dtype: Dtype, weak_type: bool = False, sharding: Any = None) -> Expr:
-    if at.wants(Style.OPERATORS) and isinstance(at.equation.operands[0], Var):
+    if at.wants_a_method:
         return x.dot("astype")(new_dtype)
     return call("lax.convert_element_type", x, new_dtype)
 
@@ -107,21 +85,20 @@ def _(at: Site, x: Expr, *, shape: Any, broadcast_dimensions: Any, sharding: Any
     trailing = broadcast_dimensions == tuple(range(added, len(shape))) and shape[added:] == at.operand.shape
     if trailing and added and not _placed(sharding, at):
         return call("lax.broadcast", x, shape[:added])
-    return at.release.call("lax.broadcast_in_dim", x, shape, broadcast_dimensions, **_placed(sharding, at))
+    return at.by_name(x, shape, broadcast_dimensions, **_placed(sharding, at))
 
 
 @prints("reshape")
 def _(at: Site, x: Expr, *, new_sizes: Any, dimensions: Any = None, sharding: Any = None) -> Expr:
     plain = new_sizes and not dimensions and not _placed(sharding, at)
-    if plain and at.wants(Style.OPERATORS) and isinstance(at.equation.operands[0], Var):
+    if plain and at.wants_a_method:
         return x.dot("reshape")(*new_sizes)
-    return at.release.call("lax.reshape", x, new_sizes, dimensions=dimensions, **_placed(sharding, at))
+    return at.by_name(x, new_sizes, dimensions=dimensions, **_placed(sharding, at))
 
 
 @prints("transpose", style=Style.OPERATORS)
 def _(at: Site, x: Expr, *, permutation: tuple[int, ...]) -> Expr:
-    _traced(at)
-    only_if(permutation == tuple(reversed(range(len(permutation)))))
+    only_if(at.wants_a_method and permutation == tuple(reversed(range(len(permutation)))))
     return x.dot("T")
 
 
@@ -134,27 +111,24 @@ def _(at: Site, *, dtype: Dtype, shape: Any, dimension: int, sharding: Any = Non
 
 @prints("concatenate", "stack")
 def _(at: Site, *parts: Expr, **axis: int) -> Expr:
-    return at.release.call(f"lax.{at.equation.primitive}", list(parts), **axis)
+    return at.by_name(list(parts), **axis)
 
 
-@prints("split", "unstack")
+@prints("split", "unstack", "eig", "schur")
 def _(at: Site, x: Expr, **params: Any) -> Unpacked:
-    parts = at.release.call(f"lax.{at.equation.primitive}", x, **params)
-    return Unpacked(parts, tuple(range(len(at.equation.results))))
+    return Unpacked(at.by_name(x, **params), tuple(range(len(at.equation.results))))
 
 
 @prints("sort", "optimization_barrier")
 def _(at: Site, *operands: Expr, **params: Any) -> Expr:
-    if params.get("dimension") == len(at.operand.shape) - 1 if operands else False:
+    if operands and params.get("dimension") == len(at.operand.shape) - 1:
         del params["dimension"]
-    return at.release.call(f"lax.{at.equation.primitive}", pack(operands), **params)
+    return at.by_name(pack(operands), **params)
 
 
 @prints("top_k")
 def _(at: Site, x: Expr, *, k: int, axis: int = -1, **params: Any) -> Expr:
-    return at.release.call(
-        "lax.top_k", x, k, axis=None if axis in (-1, len(at.operand.shape) - 1) else axis, **params
-    )
+    return at.by_name(x, k, axis=None if axis in (-1, len(at.operand.shape) - 1) else axis, **params)
 
 
 @prints("approx_top_k")
@@ -164,17 +138,17 @@ def _(at: Site, x: Expr, *, is_max_k: bool, **params: Any) -> Expr:
 
 @prints("argmax", "argmin")
 def _(at: Site, x: Expr, *, axes: tuple[int], index_dtype: Dtype) -> Expr:
-    return call(f"lax.{at.equation.primitive}", x, axes[0], index_dtype)
+    return call(f"lax.{at.primitive}", x, axes[0], index_dtype)
 
 
 @prints(*(f"reduce_{kind}" for kind in REDUCTIONS))
 def _(at: Site, x: Expr, *, axes: tuple[int, ...], out_sharding: Any = None) -> Expr:
-    kind, type = at.equation.primitive.removeprefix("reduce_"), at.operand
+    kind, type = at.primitive.removeprefix("reduce_"), at.operand
     same_in_numpy = type.dtype == "bool" if kind in ("and", "or") else kind in ("max", "min")
     if axes and not type.weak and (same_in_numpy or type.dtype in UNWIDENED):
         function = {"and": "all", "or": "any"}.get(kind, kind)
         along = [] if len(axes) == len(type.shape) else [pack(axes)]
-        if at.wants(Style.OPERATORS) and isinstance(at.equation.operands[0], Var):
+        if at.wants_a_method:
             return x.dot(function)(*along)
         return call(f"jnp.{function}", x, *along)
     if at.release.has(f"lax.reduce_{kind}"):
@@ -208,18 +182,17 @@ def _product_options(at: Site, params: dict[str, Any]) -> dict[str, Any]:
 @prints("dot_general")
 def _(at: Site, x: Expr, y: Expr, *, dimension_numbers: Any, **params: Any) -> Expr:
     options = _product_options(at, params)
-    ranks = [len(atom.type.shape) for atom in at.equation.operands]
-    if (
-        dimension_numbers == (((ranks[0] - 1,), (0,)), ((), ()))
-        and max(ranks) <= 2
-        and "out_sharding" not in options
-    ):
-        left, right = at.equation.operands
-        promotes = left.type.dtype != right.type.dtype  # `@` would do so by other rules
-        if at.wants(Style.OPERATORS) and not options and not promotes and isinstance(left, Var):
+    left, right = (atom.type for atom in at.equation.operands)
+    is_plain = dimension_numbers == (((len(left.shape) - 1,), (0,)), ((), ()))
+    if is_plain and max(len(left.shape), len(right.shape)) <= 2 and "out_sharding" not in options:
+        if at.wants_a_method and not options and left.dtype == right.dtype:  # `@` promotes by other rules
             return binary(x, "@", y)
         return at.release.call("lax.dot", x, y, **options)
-    return at.release.call("lax.dot_general", x, y, dimension_numbers, **options)
+    return at.by_name(x, y, dimension_numbers, **options)
+
+
+def without_idle_dilations(params: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in params.items() if not key.endswith("dilation") or set(value) - {1}}
 
 
 @prints("conv_general_dilated")
@@ -230,12 +203,10 @@ def _(at: Site, x: Expr, kernel: Expr, *, dimension_numbers: Built, padding: Any
         "".join((letters + spatial)[spec.index(axis)] for axis in range(len(spec)))
         for letters, spec in zip(["NC", "OI", "NC"], specs)
     )
-    params = {
-        k: v for k, v in _product_options(at, params).items() if not k.endswith("dilation") or set(v) - {1}
-    }
+    params = without_idle_dilations(_product_options(at, params))
     if any(spec != tuple(sorted(spec)) for spec in specs):
         params["dimension_numbers"] = layouts
-    return at.release.call("lax.conv_general_dilated", x, kernel, padding=padding, **params)
+    return at.by_name(x, kernel, padding=padding, **params)
 
 
 @prints("fft")

@@ -3,18 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from jaxshrink.jaxpr.emit.expr import Expr, call, imported, pack, starred
+from jaxshrink.jaxpr.emit.expr import Expr, call, imported, only_set, pack, starred
 from jaxshrink.jaxpr.emit.rules import Site, Unpacked, bind, binds, only_if, prints
-
-
-def layout(numbers: range) -> Any:
-    return pack(tuple(numbers))
 
 
 @prints("jit")
 def _(at: Site, *operands: Expr, **shardings: tuple[Any, ...]) -> Expr:
-    (block,) = at.equation.blocks
-    function = at.callee("inner", block, pack(block.outputs))
+    function = at.callee("inner")
     options = {name: pack(list(map(at.printer.param, given))) for name, given in shardings.items()}
     return call("jax.jit", function, **options)(*operands)
 
@@ -22,8 +17,7 @@ def _(at: Site, *operands: Expr, **shardings: tuple[Any, ...]) -> Expr:
 @prints("remat2", "checkpoint")
 def _(at: Site, *operands: Expr, **_: Any) -> Expr:
     """The recomputation in a gradient: a call behind a barrier."""
-    (block,) = at.equation.blocks
-    function = at.printer.function("again", block, block.inputs, pack(block.outputs))
+    function = at.function("again")
     if operands and at.release.has("lax.optimization_barrier"):
         return function(starred(call("lax.optimization_barrier", operands)))
     return call("jax.checkpoint", function)(*operands)
@@ -32,9 +26,7 @@ def _(at: Site, *operands: Expr, **_: Any) -> Expr:
 @prints("composite")
 def _(at: Site, *operands: Expr, name: str, attributes: Any, version: int, **_: Any) -> Expr:
     only_if(not attributes)
-    (block,) = at.equation.blocks
-    function = at.printer.function("parts", block, block.inputs, pack(block.outputs))
-    return at.release.call("lax.composite", function, name, version=version)(*operands)
+    return at.by_name(at.function("parts"), name, version=version)(*operands)
 
 
 @prints("xla_metadata_value")
@@ -77,8 +69,7 @@ def _(at: Site, *start: Expr) -> Expr | Unpacked:
 
 
 def _batched_while(at: Site, start: tuple[Expr, ...]) -> Expr:
-    test, body = at.equation.blocks
-    goes_on = at.printer.function("test", test, test.inputs, test.outputs[0])
+    goes_on, body = at.function("test"), at.equation.blocks[1]
     step = at.printer.function("body", body, body.inputs, list(body.outputs))
     at.printer.imports |= {"import jax.numpy as jnp", "from jax import lax"}
     if BATCHED_WHILE not in at.printer.definitions:
@@ -100,13 +91,12 @@ BATCHED_WHILE = [
 def _(at: Site, *operands: Expr, carries: int, length: int, **options: Any) -> Unpacked:
     (body,) = at.equation.blocks
     parameters = [pack(body.inputs[:carries]), pack(body.inputs[carries:])]
-    step = at.printer.function(
-        "step", body, parameters, (pack(body.outputs[:carries]), pack(body.outputs[carries:]))
-    )
+    returns = pack(body.outputs[:carries]), pack(body.outputs[carries:])
+    step = at.printer.function("step", body, parameters, returns)
     given = [pack(operands[:carries]), *([pack(operands[carries:])] if operands[carries:] else [])]
     options |= {} if operands[carries:] else {"xs": None, "length": length}
-    results = (layout(range(carries)), layout(range(carries, len(body.outputs))))
-    return Unpacked(at.release.call("lax.scan", step, *given, **options), results)
+    results = (pack(range(carries)), pack(range(carries, len(body.outputs))))
+    return Unpacked(at.by_name(step, *given, **options), results)
 
 
 @prints("custom_linear_solve")
@@ -117,7 +107,5 @@ def _(at: Site, *right: Expr) -> Unpacked:
     multiply = at.printer.function("matvec", matvec, [pack(matvec.inputs)], pack(matvec.outputs))
     returns = (solution, pack(solve.outputs[count:])) if extra else solution
     solver = at.printer.function("solve", solve, [None, pack(solve.inputs)], returns)
-    solved = call(
-        "lax.custom_linear_solve", multiply, pack(right), solver, **({"has_aux": True} if extra else {})
-    )
-    return Unpacked(solved, (layout(range(count)), layout(extra)) if extra else layout(range(count)))
+    solved = call("lax.custom_linear_solve", multiply, pack(right), solver, **only_set(has_aux=bool(extra)))
+    return Unpacked(solved, (pack(range(count)), pack(extra)) if extra else pack(range(count)))

@@ -24,9 +24,8 @@ def against_numpy(printer: Printer, values: list[Expr], is_handed_over: bool) ->
         return [printer.text(Expr("probe")(function_of([MODULE, *names], result), ours, theirs, *values))]
     printer.definitions.append(printer.definition("f", [MODULE], [], result))
     tolerances = {"rtol": assertion.rtol, "atol": assertion.atol} if assertion and assertion.rtol else {}
-    return [
-        printer.text(call("np.testing.assert_allclose", Expr("f")(ours), Expr("f")(theirs), **tolerances))
-    ]
+    same = call("np.testing.assert_allclose", Expr("f")(ours), Expr("f")(theirs), **tolerances)
+    return [printer.text(same)]
 
 
 def _counterpart(module: str) -> Expr:
@@ -34,4 +33,4 @@ def _counterpart(module: str) -> Expr:
         return name(module.replace("numpy", "np"))
     if not module.startswith("scipy."):
         raise Unprintable(f"jax.{module}, which has no counterpart")
-    return Expr(module, imports=frozenset([f"import scipy.{module.split('.')[1]}"]))
+    return Expr(module).needing(f"import scipy.{module.split('.')[1]}")

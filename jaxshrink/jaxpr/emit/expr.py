@@ -2,6 +2,7 @@
 
 import ast
 import cmath
+import itertools
 import keyword
 import math
 import re
@@ -13,17 +14,7 @@ from typing import Any
 from jaxshrink.jaxpr.program import Built, Dtype, Named, Opaque
 
 LAMBDA, COMPARISON, OR, XOR, AND, SHIFT, SUM, PRODUCT, UNARY, POWER, ATOM = range(11)
-LEVELS = {
-    "|": OR,
-    "^": XOR,
-    "&": AND,
-    "+": SUM,
-    "-": SUM,
-    "*": PRODUCT,
-    "/": PRODUCT,
-    "@": PRODUCT,
-    "**": POWER,
-}
+LEVELS = {"|": OR, "^": XOR, "&": AND, "+": SUM, "-": SUM, "**": POWER} | dict.fromkeys("*/@", PRODUCT)
 
 # The names that a repro may start a dotted name with.
 IMPORTS = {
@@ -67,6 +58,9 @@ class Expr:
     def at_least(self, level: int) -> str:
         return self.text if self.level >= level else f"({self.text})"
 
+    def needing(self, *imports: str) -> "Expr":
+        return Expr(self.text, self.level, self.imports.union(imports))
+
     def dot(self, attribute: str) -> "Expr":
         receiver = f"({self.text})" if self.text[0].isdigit() else self.at_least(ATOM)
         return Expr(f"{receiver}.{checked(attribute)}", ATOM, self.imports)
@@ -76,12 +70,11 @@ class Expr:
         for key, value in keywords.items():
             plain = key.isidentifier() and not keyword.iskeyword(key)
             parts.append(joined(f"{key}=" if plain else f"**{{{key!r}: ", [value], "" if plain else "}"))
-        inside = joined("(", parts, ")")
-        return Expr(self.at_least(ATOM) + inside.text, ATOM, self.imports | inside.imports)
+        return joined(self.at_least(ATOM) + "(", parts, ")").needing(*self.imports)
 
     def __getitem__(self, index: Any) -> "Expr":
-        inside = joined("[", index if isinstance(index, list) else [index], "]")
-        return Expr(self.at_least(ATOM) + inside.text, ATOM, self.imports | inside.imports)
+        parts = index if isinstance(index, list) else [index]
+        return joined(self.at_least(ATOM) + "[", parts, "]").needing(*self.imports)
 
 
 def checked(dotted: str) -> str:
@@ -108,6 +101,11 @@ def call(function: str, /, *arguments: Any, **keywords: Any) -> Expr:
     return name(function)(*arguments, **keywords)
 
 
+def only_set(**keywords: Any) -> dict[str, Any]:
+    """Those that are worth writing, where the default is None, false, zero or empty."""
+    return {key: value for key, value in keywords.items() if value}
+
+
 def imported(path: str) -> Expr:
     """Something that the probe found at "module:name"."""
     module, _, attribute = path.partition(":")
@@ -117,7 +115,7 @@ def imported(path: str) -> Expr:
         raise Unprintable(f"the name {path!r}")
     if module in SHORT:
         return name(f"{SHORT[module]}.{attribute}")
-    return Expr(checked(f"{module}.{attribute}"), ATOM, frozenset([import_of(module)]))
+    return Expr(checked(f"{module}.{attribute}")).needing(import_of(module))
 
 
 def _is_class(attribute: str) -> bool:
@@ -144,10 +142,8 @@ def dictionary(items: Iterable[tuple[Any, Any]]) -> Expr:
 def binary(left: Expr, operator: str, right: Expr) -> Expr:
     level = LEVELS.get(operator, COMPARISON)
     first = left.at_least(level + 1 if level in (COMPARISON, POWER) else level)
-    gap = "" if operator == "**" else " "
-    return Expr(
-        f"{first}{gap}{operator}{gap}{right.at_least(level + 1)}", level, left.imports | right.imports
-    )
+    sign = operator if operator == "**" else f" {operator} "
+    return Expr(first + sign + right.at_least(level + 1), level, left.imports | right.imports)
 
 
 def unary(operator: str, operand: Expr) -> Expr:
@@ -174,7 +170,7 @@ def dtype(dtype_name: str) -> Expr:
         return name("jax.dtypes.float0")
     if dtype_name.startswith("key<"):
         return key_call("jax.random.key", dtype_name, 0).dot("dtype")
-    if not dtype_name.startswith(("int", "uint", "float", "bfloat", "complex")):
+    if not re.fullmatch(r"(u?int|b?float|complex)\d\w*", dtype_name):
         raise Unprintable(f"the dtype {dtype_name}")
     return name(f"{'np' if dtype_name in NUMPY_DTYPES else 'jnp'}.{dtype_name}")
 
@@ -197,10 +193,11 @@ def expr(value: Any) -> Expr:
             return joined("[", value, "]")
         case str():
             return Expr(f'"{value}"' if value.isidentifier() else repr(value))
-        case float() | complex() if not cmath.isfinite(value):
-            return _not_finite(value)
-        case complex() if repr(ast.literal_eval(repr(value))) != repr(value):  # the sign of a zero
-            return call("complex", value.real, value.imag)
+        case float() if not math.isfinite(value):  # a sort sees a NaN's sign
+            magnitude = name("np.nan" if value != value else "np.inf")
+            return magnitude if math.copysign(1, value) > 0 else unary("-", magnitude)
+        case complex() if not cmath.isfinite(value) or repr(ast.literal_eval(repr(value))) != repr(value):
+            return call("complex", value.real, value.imag)  # a literal would lose the sign of a zero
         case None | int() | float() | complex():
             return Expr(text := repr(value), UNARY if text.startswith("-") else ATOM)
         case Dtype():
@@ -213,24 +210,17 @@ def expr(value: Any) -> Expr:
     raise Unprintable(f"a {value.what if isinstance(value, Opaque) else type(value).__name__}")
 
 
-def _not_finite(number: complex) -> Expr:
-    if isinstance(number, complex):
-        return call("complex", number.real, number.imag)
-    magnitude = name("np.nan" if number != number else "np.inf")
-    return magnitude if math.copysign(1, number) > 0 else unary("-", magnitude)  # a sort sees a NaN's sign
-
-
 def without_idle_lambda(function: Expr) -> Expr:
     """`g` in place of `lambda a: g(a)`."""
     if found := re.fullmatch(r"lambda ([\w, ]+): (.+[\w)])\(\1\)", function.text):
         callee, parameters = found[2], found[1].split(", ")
-        is_one_call = re.fullmatch(r"[\w.]+|(?:jax\.)?\w+\(.*\)", callee) and _is_balanced(callee)
+        is_one_call = re.fullmatch(r"[\w.]+|(?:jax\.)?\w+\(.*\)", callee) and is_balanced(callee)
         if is_one_call and not set(parameters) & set(re.findall(r"\w+", callee)):
             return Expr(callee, imports=function.imports)
     return function
 
 
-def _is_balanced(text: str) -> bool:
+def is_balanced(text: str) -> bool:
     """Whether its first parenthesis, if it has one, closes at its very end."""
-    depths = [text[:end].count("(") - text[:end].count(")") for end in range(text.find("(") + 1, len(text))]
-    return "(" not in text or min(depths) > 0
+    steps = ((character == "(") - (character == ")") for character in text[text.find("(") : -1])
+    return all(itertools.accumulate(steps))

@@ -36,15 +36,14 @@ def _known(atom: Atom) -> list[int] | None:
 
 @prints("slice", style=Style.OPERATORS)
 def _(at: Site, x: Expr, *, start_indices: Any, limit_indices: Any, strides: Any = None) -> Expr:
-    only_if(start_indices and isinstance(at.equation.operands[0], Var) and not set(strides or ()) - {1})
+    only_if(start_indices and at.wants_a_method and not set(strides or ()) - {1})
     return x[trimmed([span(a, b, 1, n) for a, b, n in zip(start_indices, limit_indices, at.operand.shape)])]
 
 
 @prints("slice")
 def _(at: Site, x: Expr, *, start_indices: Any, limit_indices: Any, strides: Any = None) -> Expr:
-    return call(
-        "lax.slice", x, start_indices, limit_indices, *([strides] if set(strides or ()) - {1} else [])
-    )
+    steps = [strides] if set(strides or ()) - {1} else []
+    return call("lax.slice", x, start_indices, limit_indices, *steps)
 
 
 @prints("pad")
@@ -55,7 +54,7 @@ def _(at: Site, x: Expr, value: Expr, *, padding_config: Any) -> Expr:
 @prints("dynamic_slice", "dynamic_update_slice")
 def _(at: Site, *operands: Expr, **sizes: Any) -> Expr:
     """The public functions wrap a negative index around, where the primitives clamp it."""
-    function, first = f"lax.{at.equation.primitive}", 1 if sizes else 2
+    function, first = f"lax.{at.primitive}", 1 if sizes else 2
     never_negative = all(_known(i) or i.type.dtype.startswith("uint") for i in at.equation.operands[first:])
     can_clamp = at.release.has(function, "allow_negative_indices")
     wrapping = {"allow_negative_indices": False} if can_clamp and not never_negative else {}
@@ -81,7 +80,7 @@ def _(at: Site, x: Expr, indices: Expr, *, dimension_numbers: Built, mode: Any =
     if params.get("fill_value") != params.get("fill_value"):  # NaN is the default
         del params["fill_value"]
     mode = _mode(mode, "PROMISE_IN_BOUNDS")
-    return at.release.call("lax.gather", x, indices, _numbers(dimension_numbers), mode=mode, **params)
+    return at.by_name(x, indices, _numbers(dimension_numbers), mode=mode, **params)
 
 
 @prints(*SCATTERS, style=Style.INDEXING)
@@ -91,14 +90,11 @@ def _(at: Site, x: Expr, indices: Expr, updates: Expr, *, dimension_numbers: Bui
     position = _known(index) if len(index.type.shape) == 1 else None
     leading = tuple(range(len(position or ())))
     only_if(position and isinstance(operand, Var) and update.type.shape == operand.type.shape[len(leading) :])
-    only_if(
-        dimension_numbers["inserted_window_dims"]
-        == dimension_numbers["scatter_dims_to_operand_dims"]
-        == leading
-    )
+    axes = dimension_numbers["inserted_window_dims"], dimension_numbers["scatter_dims_to_operand_dims"]
+    only_if(axes == (leading, leading))
     in_bounds = all(i < size for i, size in zip(position or (), operand.type.shape))
     only_if(in_bounds and not _applies_a_function(at))
-    return x.dot("at")[position].dot(SCATTERS[at.equation.primitive])(updates)
+    return x.dot("at")[position].dot(SCATTERS[at.primitive])(updates)
 
 
 @prints(*SCATTERS)
@@ -106,15 +102,13 @@ def _(at: Site, *operands: Expr, dimension_numbers: Built, mode: Any = None, **p
     params = {name: value for name, value in params.items() if not name.startswith("update_")}
     numbers, params["mode"] = _numbers(dimension_numbers), _mode(mode, "FILL_OR_DROP")
     if not _applies_a_function(at):
-        return at.release.call(f"lax.{at.equation.primitive.replace('-', '_')}", *operands, numbers, **params)
+        return at.release.call(f"lax.{at.primitive.replace('-', '_')}", *operands, numbers, **params)
     (block,), shape = at.equation.blocks, at.equation.operands[2].type.shape
     only_if(not at.printer.times_used(block.inputs[1]))
     block = replace(block, inputs=block.inputs[:1])
-    function = at.printer.function("update", block, block.inputs, block.outputs[0])
-    return at.release.call(
-        "lax.scatter_apply", *operands[:2], function, numbers, update_shape=shape, **params
-    )
+    update = at.printer.function("update", block, block.inputs, block.outputs[0])
+    return at.release.call("lax.scatter_apply", *operands[:2], update, numbers, update_shape=shape, **params)
 
 
 def _applies_a_function(at: Site) -> bool:
-    return at.equation.primitive == "scatter" and any(b.outputs != b.inputs[1:] for b in at.equation.blocks)
+    return at.primitive == "scatter" and any(b.outputs != b.inputs[1:] for b in at.equation.blocks)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from jaxshrink.jaxpr.emit.expr import Expr, call, name, pack
+from jaxshrink.jaxpr.emit.expr import Expr, call, name, only_set, pack
 from jaxshrink.jaxpr.emit.release import JaxApi
 from jaxshrink.jaxpr.program import Program, Sharding
 
@@ -64,7 +64,7 @@ class Meshes:
         if sharding in self._named:
             return self._named[sharding]
         maker = "jax.NamedSharding" if self._release.has("jax.P") else "NamedSharding"
-        memory = {"memory_kind": sharding.memory} if sharding.memory else {}
+        memory = only_set(memory_kind=sharding.memory)
         value = call(maker, self.mesh(sharding.mesh), self.spec(sharding), **memory)
         if self._uses[sharding] < 2:
             return value

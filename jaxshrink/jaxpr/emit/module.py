@@ -1,28 +1,20 @@
 """A whole file: flags, imports, meshes, functions, and the call that shows the failure."""
 
 import enum
+import json
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
 from jaxshrink.jaxpr.emit.counterparts import against_numpy
-from jaxshrink.jaxpr.emit.expr import (
-    Expr,
-    Unprintable,
-    call,
-    expr,
-    function_of,
-    name,
-    pack,
-    without_idle_lambda,
-)
-from jaxshrink.jaxpr.emit.layout import assemble
+from jaxshrink.jaxpr.emit.expr import Expr, Unprintable, call, expr, function_of, pack, without_idle_lambda
 from jaxshrink.jaxpr.emit.measuring import measuring
 from jaxshrink.jaxpr.emit.printer import DEEPEST_CLOSURE, LONGEST_FOLDED, Printer
 from jaxshrink.jaxpr.emit.release import JaxApi
-from jaxshrink.jaxpr.program import DEVICE_COUNT_FLAG, Block, Equation, Program, Style, Type, Var
+from jaxshrink.jaxpr.program import DEVICE_COUNT_FLAG, Block, Program, Style, Var
 
 LETTERS = "xyzwuv"
+SHARDING_IMPORT = "from jax.sharding import "
 REPEATS = 100  # JAX lets 32 calls be under way
 
 
@@ -47,22 +39,24 @@ class PrintedFile:
 
 def emit(program: Program, release: JaxApi, ending: LastLine) -> PrintedFile:
     printer = Printer(program, release, notes=ending == LastLine.NOTE)
-    hands_over = ending in (LastLine.HAND_OVER, LastLine.NOTE)
-    eager = (
-        Style.EAGER in program.style and not hands_over and ending not in (LastLine.AGREE, LastLine.REPEAT)
-    )
+    needs_a_function = ending in (LastLine.HAND_OVER, LastLine.NOTE, LastLine.AGREE, LastLine.REPEAT)
     if ending in (LastLine.AGREE_WITH_NUMPY, LastLine.HAND_OVER_WITH_NUMPY):
         values = [_value(printer, var) for var in program.main.inputs]
         lines = against_numpy(printer, values, is_handed_over=ending == LastLine.HAND_OVER_WITH_NUMPY)
+    elif Style.EAGER in program.style and not needs_a_function:
+        lines = _eagerly(printer, ending)
     else:
-        lines = _eagerly(printer, ending) if eager else _called(printer, ending)
+        lines = _called(printer, ending)
     if ambient := printer.meshes.ambient:
         lines = [f"with {printer.text(ambient)}:", *(line and f"    {line}" for line in lines)]
     setup = [printer.text(call("jax.config.update", *option)) for option in program.context.config]
     if printer.deepest > DEEPEST_CLOSURE:
         setup.append(printer.text(call("sys.setrecursionlimit", 100 * printer.deepest)))
     setup += [f"{variable} = {printer.text(value)}" for variable, value in printer.meshes.assignments.items()]
-    text = assemble(_environment(program), printer.imports, setup, printer.definitions, lines)
+    head = [*_environment(program), _import_lines(printer.imports), setup]
+    opening = "\n\n".join("\n".join(group) for group in head if group)
+    parts = [opening, *map("\n".join, printer.definitions), "\n".join(lines).strip("\n")]
+    text = ("\n\n\n" if printer.definitions else "\n\n").join(filter(None, parts)) + "\n"
     if ending == LastLine.MEASURE and program.budget:
         text = f"# {program.budget.remark}\n{text}"
     return PrintedFile(text, printer.arrays.files)
@@ -87,12 +81,23 @@ class _Anything(dict[int, Expr]):
         return Expr("x")
 
 
-def _environment(program: Program) -> dict[str, str]:
+def _environment(program: Program) -> list[list[str]]:
+    """Its groups of lines come before JAX is imported, since JAX reads some variables then."""
     variables: dict[str, str] = {}
     for variable, value in program.context.flags:
         value = f"{value}={program.devices}" if value == DEVICE_COUNT_FLAG else value
         variables[variable] = f"{variables[variable]} {value}" if variable in variables else value
-    return variables
+    lines = [f"os.environ[{json.dumps(key)}] = {json.dumps(value)}" for key, value in variables.items()]
+    return [["import os"], lines] if lines else []
+
+
+def _import_lines(imports: set[str]) -> list[str]:
+    def order(line: str) -> tuple[bool, bool, list[str]]:
+        return line not in ("import sys", "import time"), line.startswith("from"), line.split()[1:]
+
+    names = sorted(line.removeprefix(SHARDING_IMPORT) for line in imports if line.startswith(SHARDING_IMPORT))
+    lines = sorted((line for line in imports if not line.startswith(SHARDING_IMPORT)), key=order)
+    return [*lines, SHARDING_IMPORT + ", ".join(names)] if names else lines
 
 
 def _names(program: Program) -> list[str]:
@@ -115,17 +120,12 @@ def _placed(printer: Printer, var: Var, value: Expr) -> Expr:
 def _body(printer: Printer) -> Any:
     """Write the main block's statements, and return its result."""
     main = printer.program.main
-    if Style.ALL_RESULTS in printer.program.style and _ends_in_its_outputs(main):
-        last = main.equations[-1]
+    last = main.equations[-1] if main.equations else None
+    if Style.ALL_RESULTS in printer.program.style and last and set(main.outputs) <= set(last.results):
         printer.statements(replace(main, equations=main.equations[:-1], outputs=last.operands))
         return printer.equation(last).expr
     printer.statements(main)
     return pack([printer.atom(atom) for atom in main.outputs])
-
-
-def _ends_in_its_outputs(main: Block) -> bool:
-    last: Equation | None = main.equations[-1] if main.equations else None
-    return last is not None and set(main.outputs) <= set(last.results)
 
 
 def _eagerly(printer: Printer, ending: LastLine) -> list[str]:
@@ -133,7 +133,8 @@ def _eagerly(printer: Printer, ending: LastLine) -> list[str]:
     captured = {var.id for e in main.equations for block in e.blocks for var in block.free_variables()}
     for var, variable in zip(main.inputs, _names(printer.program)):
         value = _placed(printer, var, _value(printer, var))
-        if Style.FOLD in printer.program.style and printer.times_used(var) == 1 and var.id not in captured:
+        may_move = var.id not in captured or "(" not in value.text  # inside a block, a call would be traced
+        if Style.FOLD in printer.program.style and printer.times_used(var) == 1 and may_move:
             printer.bound[var.id] = value
         else:
             printer.bound[var.id] = Expr(variable)
@@ -158,7 +159,7 @@ def _called(printer: Printer, ending: LastLine) -> list[str]:
         printer.definitions.append(printer.definition("f", names, body, result))
     compiled = call("jax.jit", function, **options)
     if function.text == "f" and not options and ending != LastLine.AGREE:
-        printer.definitions[-1].insert(0, "@" + printer.text(name("jax.jit")))
+        printer.definitions[-1].insert(0, printer.text(replace(compiled, text="@jax.jit")))
         compiled = function
 
     if ending in (LastLine.HAND_OVER, LastLine.NOTE):
@@ -207,11 +208,7 @@ def _lowering(printer: Printer, compiled: Expr, arguments: list[Expr]) -> Expr:
     if printer.release.version < (0, 4, 30):
         return call("export.export", compiled, lowering_platforms=context.lower_for)(*arguments)
     if context.exported:
-        printer.imports.add("import jax.export")  # up to jax 0.7, `import jax` leaves it out
-        keyword = (
-            "platforms" if printer.release.has("jax.export.export", "platforms") else "lowering_platforms"
-        )
-        return call("jax.export.export", compiled, **{keyword: list(context.lower_for)})(*arguments)
+        return printer.release.export(compiled, context.lower_for)(*arguments)
     return compiled.dot("trace")(*arguments).dot("lower")(lowering_platforms=context.lower_for)
 
 
@@ -228,7 +225,7 @@ def _last_line(printer: Printer, result: Expr, ending: LastLine) -> str:
 def _agreement(printer: Printer, compiled: Expr, reference: Expr) -> list[str]:
     program, assertion = printer.program, printer.program.assertion
     assert assertion is not None
-    type: Type = program.main.outputs[assertion.output].type
+    type = program.main.outputs[assertion.output].type
 
     def compared(value: Expr, whole: bool) -> Expr:
         value = value[assertion.output] if whole and len(program.main.outputs) > 1 else value
@@ -245,7 +242,5 @@ def _agreement(printer: Printer, compiled: Expr, reference: Expr) -> list[str]:
     if assertion.expected is None and program.walk("jit", "while", "scan", "cond"):  # or they are compiled
         lines = [f"with {printer.text(call('jax.disable_jit'))}:", f"    expected = {printer.text(want)}"]
         want = Expr("expected")
-    return [
-        *lines,
-        printer.text(call("np.testing.assert_allclose", compared(compiled, True), want, **tolerances)),
-    ]
+    same = call("np.testing.assert_allclose", compared(compiled, True), want, **tolerances)
+    return [*lines, printer.text(same)]

@@ -3,19 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jaxshrink.jaxpr.emit.expr import Expr, call, dictionary, dtype, expr, name, pack
+from jaxshrink.jaxpr.emit.expr import Expr, call, dictionary, dtype, expr, name, only_set, pack
 from jaxshrink.jaxpr.emit.refs import view
-from jaxshrink.jaxpr.emit.rules import Site, prints, shape_and_dtype
+from jaxshrink.jaxpr.emit.rules import Site, prints, prints_as, shape_and_dtype
 from jaxshrink.jaxpr.program import ZEROS, Atom, Block, Const, Named, Var
 
 # Before this release, BlockSpec took the index map first, and only a grid spec took scratch buffers.
 BLOCK_SHAPE_FIRST = (0, 4, 31)
 SEMAPHORES = {"dma_sem": "DMA", "semaphore": "REGULAR", "barrier_semaphore": "BARRIER"}
 
-
-@prints("program_id", "num_programs")
-def _(at: Site, *, axis: int) -> Expr:
-    return call(f"pl.{at.equation.primitive}", axis)
+prints_as("program_id", "pl.program_id", "axis")
+prints_as("num_programs", "pl.num_programs", "axis")
+prints_as("broadcast_to", "pl.broadcast_to", "shape")
 
 
 @prints("multiple_of")
@@ -28,11 +27,6 @@ def _(at: Site, x: Expr, shift: Expr, *, axis: int, **strides: int) -> Expr:
     return call("pltpu.roll", x, shift, axis, **strides)
 
 
-@prints("broadcast_to")
-def _(at: Site, x: Expr, *, shape: tuple[int, ...]) -> Expr:
-    return call("pl.broadcast_to", x, shape)
-
-
 @prints("bitcast")
 def _(at: Site, x: Expr, *, ty: Any, dim: int = -2) -> Expr:
     options = {} if dim in (-2, len(at.operand.shape) - 2) else {"dim": dim}
@@ -41,7 +35,7 @@ def _(at: Site, x: Expr, *, ty: Any, dim: int = -2) -> Expr:
 
 @prints("prng_seed", "prng_random_bits", "get_barrier_semaphore", "with_memory_space_constraint")
 def _(at: Site, *operands: Expr, **params: Any) -> Expr:
-    return call(f"pltpu.{at.equation.primitive}", *operands, **params)
+    return call(f"pltpu.{at.primitive}", *operands, **params)
 
 
 def _device(parts: Iterator[Expr], device_axes: Any = None, **kind: Named) -> dict[str, Any]:
@@ -60,14 +54,11 @@ def _(at: Site, *operands: Expr, views: Any, sent: bool = False, **params: Any) 
     options = {name: params.pop(name) for name in ("priority", "add") if name in params}
     rest = iter(operands[len(views) :])
     source, target, *semaphores = [view(ref, part, rest) for ref, part in zip(operands, views)]
-    if len(semaphores) == 1:
-        copy, wait = call("pltpu.make_async_copy", source, target, *semaphores), "wait"
-    else:
-        copy = call(
-            "pltpu.make_async_remote_copy", source, target, *semaphores[::-1], **_device(rest, **params)
-        )
-        wait = "wait_send" if sent else "wait_recv"
-    return copy.dot("start" if at.equation.primitive == "dma_start" else wait)(**options)
+    kind, wait = "copy", "wait"
+    if len(semaphores) > 1:
+        kind, wait = "remote_copy", "wait_send" if sent else "wait_recv"
+    copy = call(f"pltpu.make_async_{kind}", source, target, *semaphores[::-1], **_device(rest, **params))
+    return copy.dot("start" if at.primitive == "dma_start" else wait)(**options)
 
 
 @prints("semaphore_signal", "semaphore_wait", "semaphore_read")
@@ -76,7 +67,7 @@ def _(
 ) -> Expr:
     rest = iter(operands)
     arguments = [view(ref, views[0], rest)]
-    if at.equation.primitive != "semaphore_read":
+    if at.primitive != "semaphore_read":
         arguments.append(next(rest))
     options = {"decrement": params.pop("decrement")} if "decrement" in params else {}
     if on_core:
@@ -86,10 +77,8 @@ def _(
 
 @prints("run_scoped")
 def _(at: Site, *, memory_spaces: Any) -> Expr:
-    (block,) = at.equation.blocks
-    function = at.printer.function("scoped", block, block.inputs, pack(block.outputs))
     runner = "pl.run_scoped" if at.release.version >= BLOCK_SHAPE_FIRST else "pltpu.run_scoped"
-    return call(runner, function, *_buffers(block.inputs, memory_spaces))
+    return call(runner, at.function("scoped"), *_buffers(at.equation.blocks[0].inputs, memory_spaces))
 
 
 @prints("pallas_call")
@@ -106,10 +95,7 @@ def _(at: Site, *operands: Expr, grid: Any, scalars: int, memory_spaces: Any, **
     options: dict[str, Any] = {}
     if grid:
         options["grid"] = tuple(next(sizes) if size is None else size for size in grid)
-    for side, given in {
-        "in_specs": specs[: inputs - scalars],
-        "out_specs": specs[inputs - scalars :],
-    }.items():
+    for side, given in [("in_specs", specs[: inputs - scalars]), ("out_specs", specs[inputs - scalars :])]:
         if any(given):
             whole = call("pl.BlockSpec") if at.release.version >= BLOCK_SHAPE_FIRST else None
             filled = [spec or whole for spec in given]
@@ -120,7 +106,7 @@ def _(at: Site, *operands: Expr, grid: Any, scalars: int, memory_spaces: Any, **
         options = {"grid_spec": call("pltpu.PrefetchScalarGridSpec", scalars, **options)}
     if aliases := params.get("input_output_aliases"):
         options["input_output_aliases"] = dictionary(aliases)
-    options |= {key: params[key] for key in ("interpret", "compiler_params") if params.get(key)}
+    options |= only_set(interpret=params.get("interpret"), compiler_params=params.get("compiler_params"))
     results = pack([shape_and_dtype(var.type) for var in at.equation.results]) or ()
     return call("pl.pallas_call", function, results, **options)(*operands[computed:])
 

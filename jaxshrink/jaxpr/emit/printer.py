@@ -2,15 +2,16 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jaxshrink.jaxpr.emit.arrays import Arrays
-from jaxshrink.jaxpr.emit.expr import Expr, Unprintable, expr, function_of
+from jaxshrink.jaxpr.emit.expr import Expr, Unprintable, expr, function_of, is_balanced, pack
 from jaxshrink.jaxpr.emit.meshes import Meshes
 from jaxshrink.jaxpr.emit.release import JaxApi
 from jaxshrink.jaxpr.emit.rules import Site, Unpacked, printed
 from jaxshrink.jaxpr.program import Atom, Block, Const, Equation, Program, Sharding, Style, Var
+from jaxshrink.jaxpr.program.params import parts_of
 
 LETTERS = "abcdeghijkmnpqrst"
 LONGEST_FOLDED = 72  # characters; a longer expression reads better with a name
@@ -63,9 +64,7 @@ class Printer:
         for equation in block.equations:
             value, layout = self.equation(equation)
             used = [(i, var) for i, var in enumerate(equation.results) if self._uses[var.id]]
-            if len(used) == 1 and self._may_fold(
-                equation, used[0][1], value, used_here, block.outputs == (used[0][1],)
-            ):
+            if len(used) == 1 and self._may_fold(equation, used[0][1], value, used_here, block):
                 self.bound[used[0][1].id] = _picked(value, layout, used[0][0])
             elif used or (self.notes and equation.results and equation.primitive != "swap"):
                 self.lines.append(f"{self._target(equation, layout)} = {self.text(value)}")
@@ -78,15 +77,10 @@ class Printer:
             value = printed(Site(equation, self), [self.atom(atom) for atom in equation.operands])
         except Unprintable as error:
             raise Unprintable(f"{equation.primitive}, which holds {error}") from None
-        count = len(equation.results)
-        return (
-            value
-            if isinstance(value, Unpacked)
-            else Unpacked(value, 0 if count == 1 else tuple(range(count)))
-        )
+        return value if isinstance(value, Unpacked) else Unpacked(value, pack(range(len(equation.results))))
 
     def function(self, hint: str, block: Block, parameters: Sequence[Any], returns: Any) -> Expr:
-        """A lambda, or the name of a new function. A parameter is a variable, a tuple of them, or None."""
+        """A lambda, or the name of a new function. A parameter is a variable, a tuple of them, or a name."""
         outer = self.lines, self._names
         free = block.free_variables()
         lifted = free if self._depth and self._depth % DEEPEST_CLOSURE == 0 else []
@@ -102,7 +96,8 @@ class Printer:
         if self._fold and not lines and len(result.text) <= LONGEST_FOLDED:
             return function_of(names, result)
         name = self.top_level_name(hint)
-        captured = list(dict.fromkeys(self.bound[var.id].text.split("[")[0] for var in lifted))
+        needed = dict.fromkeys(self.bound[var.id].text.split("[")[0] for var in lifted)
+        captured = [text for text in needed if text.isidentifier() and text.islower()]  # and not a literal
         definition = self.definition(name, [*names, *captured], lines, result)
         if free and not lifted:
             self.lines += ["", *definition, ""]
@@ -116,31 +111,26 @@ class Printer:
 
     def returned(self, structure: Any) -> Expr:
         """Atoms, nested in tuples and lists, as one expression; or a function that makes one."""
-        if callable(structure):
-            return structure()
-
-        def convert(item: Any) -> Any:
-            if isinstance(item, tuple | list):
-                return type(item)(map(convert, item))
-            return None if item is None else self.atom(item)
-
-        return expr(convert(structure))
+        if isinstance(structure, tuple | list):
+            return expr(type(structure)(map(self.returned, structure)))
+        return structure() if callable(structure) else expr(structure and self.atom(structure))
 
     def definition(self, name: str, parameters: Sequence[str], lines: list[str], result: Expr) -> list[str]:
         text = self.text(result)
-        bare = text[1:-1] if _is_tuple(text) else text
+        if text.isidentifier() and lines and lines[-1].startswith(f"{text} = "):  # named only to be returned
+            lines, text = lines[:-1], lines[-1].removeprefix(f"{text} = ")
+        is_enclosed = text.startswith("(") and text != "()" and not text.endswith(",)") and is_balanced(text)
+        bare = text[1:-1] if is_enclosed else text
         body = [*lines, *([f"return {bare}"] if text != "None" else [] if lines else ["pass"])]
         body = [line for i, line in enumerate(body) if line or (i and body[i - 1])]
         return [f"def {name}({', '.join(parameters)}):", *(line and INDENT + line for line in body)]
 
-    def _may_fold(
-        self, equation: Equation, var: Var, value: Expr, used_here: set[int], is_returned: bool
-    ) -> bool:
+    def _may_fold(self, equation: Equation, var: Var, value: Expr, used_here: set[int], block: Block) -> bool:
         if not (self._fold and self._uses[var.id] == 1 and var.id in used_here):
             return False
         touches_refs = any(atom.type.ref for atom in (*equation.operands, var))
         in_order = equation.has_effect or (touches_refs and not self.in_kernel)
-        return not in_order and (len(value.text) <= LONGEST_FOLDED or is_returned)
+        return not in_order and (len(value.text) <= LONGEST_FOLDED or block.outputs == (var,))
 
     def _fresh(self) -> str:
         self._names += 1
@@ -153,8 +143,8 @@ class Printer:
         return self.bound[var.id].text
 
     def _parameter(self, parameter: Any) -> str:
-        if parameter is None:
-            return "_"
+        if not isinstance(parameter, Var | tuple):
+            return parameter or "_"
         group = parameter if isinstance(parameter, tuple) else [parameter]
         if not any(self._uses[var.id] or self.notes for var in group):
             return "_"
@@ -195,27 +185,6 @@ def _used_before_any_write(block: Block) -> set[int]:
 
 def _picked(value: Expr, layout: Any, result: int) -> Expr:
     while isinstance(layout, tuple):
-        index = next(i for i, part in enumerate(layout) if result in _leaves(part))
+        index = next(i for i, part in enumerate(layout) if result in parts_of(part))
         value, layout = value[index], layout[index]
     return value
-
-
-def _leaves(layout: Any) -> Iterator[Any]:
-    for part in layout if isinstance(layout, tuple) else ():
-        yield from _leaves(part)
-    yield layout
-
-
-def _is_tuple(text: str) -> bool:
-    """Whether the text is a tuple of several items, whose parentheses a `return` can do without."""
-    depth, commas = 0, 0
-    for position, character in enumerate(text):
-        if character in "([{":
-            depth += 1
-        elif character in ")]}":
-            depth -= 1
-        elif character == "," and depth == 1:
-            commas += 1
-        if depth == 0:
-            return position == len(text) - 1 and text[0] == "(" and commas > 0 and not text.endswith(",)")
-    return False

@@ -47,22 +47,17 @@ def _indexed(ref: Expr, indexers: Any, computed: Iterator[Expr]) -> tuple[Expr, 
     return view(ref, indexers[:-1], computed), _index(indexers[-1], computed)
 
 
-def _is_unused(at: Site) -> bool:
-    return not any(at.printer.times_used(var) for var in at.equation.results)
-
-
 @prints("get", "swap", "addupdate")
 def _(at: Site, ref: Expr, *operands: Expr, indexers: Any) -> Expr:
-    primitive = at.equation.primitive
-    ref, index = _indexed(ref, indexers, iter(operands[0 if primitive == "get" else 1 :]))
-    if primitive == "get":
+    ref, index = _indexed(ref, indexers, iter(operands[0 if at.primitive == "get" else 1 :]))
+    if at.primitive == "get":
         return ref[index]
-    if primitive == "swap" and _is_unused(at):
+    if at.primitive == "swap" and not any(map(at.printer.times_used, at.equation.results)):
         target = ref[index]
-        return Expr(f"{target.text} = {operands[0].text}", imports=target.imports | operands[0].imports)
-    function = f"jax.ref.{primitive}"
+        return replace(target, text=f"{target.text} = {operands[0].text}").needing(*operands[0].imports)
+    function = f"jax.ref.{at.primitive}"
     if not at.release.has(function):
-        only_if(primitive == "swap")
+        only_if(at.primitive == "swap")
         function = "pl.swap"
     return call(function, ref, imported("numpy:s_")[index], operands[0])
 
@@ -71,7 +66,7 @@ def _(at: Site, ref: Expr, *operands: Expr, indexers: Any) -> Expr:
 def _(at: Site, ref: Expr, *operands: Expr, indexers: Any, masked_by: Named) -> Expr:
     """After the indices come the mask, and any value for the elements that a load leaves out."""
     rest = iter(operands)
-    values = [next(rest)] if at.equation.primitive == "swap" else []
+    values = [next(rest)] if at.primitive == "swap" else []
     function = expr(masked_by)
     if function.text.startswith("pl."):  # these take the index, and those of one platform a view
         ref, index = _indexed(ref, indexers, rest)

@@ -1,6 +1,6 @@
 """Which names and keywords one release of JAX has."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,3 +55,8 @@ class JaxApi:
         if any(value is not None for value in params.values()):
             raise NoPublicForm
         return call(function, *positional, **keywords)
+
+    def export(self, compiled: Expr, platforms: Sequence[str]) -> Expr:
+        keyword = "platforms" if self.has("jax.export.export", "platforms") else "lowering_platforms"
+        exporter = call("jax.export.export", compiled, **({keyword: list(platforms)} if platforms else {}))
+        return exporter.needing("import jax.export")  # up to jax 0.7, `import jax` leaves it out

@@ -2,29 +2,17 @@
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxshrink.jaxpr.emit.arrays import Arrays
-from jaxshrink.jaxpr.emit.expr import Expr, Unprintable, call, dtype, imported, without_idle_lambda
-from jaxshrink.jaxpr.emit.meshes import Meshes
+from jaxshrink.jaxpr.emit.expr import Expr, Unprintable, call, dtype, imported, pack, without_idle_lambda
 from jaxshrink.jaxpr.emit.release import JaxApi, NoPublicForm
-from jaxshrink.jaxpr.program import (
-    ZEROS,
-    Atom,
-    Block,
-    BlockParam,
-    Dtype,
-    Equation,
-    Opaque,
-    Program,
-    Sharding,
-    Style,
-    Type,
-    Var,
-)
+from jaxshrink.jaxpr.program import ZEROS, BlockParam, Dtype, Equation, Opaque, Sharding, Style, Type, Var
 from jaxshrink.jaxpr.program.params import mapped, parts_of
+
+if TYPE_CHECKING:
+    from jaxshrink.jaxpr.emit.printer import Printer
 
 # Functions that are named otherwise than their primitive, but take its operands and parameters.
 ALIASES = {
@@ -48,39 +36,16 @@ class Unpacked(NamedTuple):
     layout: Any
 
 
-class Writer(Protocol):
-    """What a rule may use of the `Printer` that calls it."""
-
-    program: Program
-    release: JaxApi
-    arrays: Arrays
-    meshes: Meshes
-    imports: set[str]
-    definitions: list[list[str]]
-    lines: list[str]
-    bound: dict[int, Expr]
-    in_kernel: bool
-    notes: bool
-
-    def text(self, value: Any) -> str: ...
-
-    def atom(self, atom: Atom) -> Expr: ...
-
-    def param(self, value: Any) -> Any: ...
-
-    def times_used(self, var: Var) -> int: ...
-
-    def top_level_name(self, hint: str) -> str: ...
-
-    def function(self, hint: str, block: Block, parameters: Sequence[Any], returns: Any) -> Expr: ...
-
-
 @dataclass(frozen=True)
 class Site:
     """What a rule may know of its equation besides the operands and parameters."""
 
     equation: Equation
-    printer: Writer
+    printer: "Printer"
+
+    @property
+    def primitive(self) -> str:
+        return self.equation.primitive
 
     @property
     def release(self) -> JaxApi:
@@ -97,9 +62,23 @@ class Site:
     def wants(self, style: Style) -> bool:
         return style in self.printer.program.style
 
-    def callee(self, hint: str, block: Block, returns: Any) -> Expr:
-        """A block as a function of its inputs, with `g` in place of `lambda a: g(a)`."""
-        return without_idle_lambda(self.printer.function(hint, block, block.inputs, returns))
+    @property
+    def wants_a_method(self) -> bool:
+        """Of the first operand. That of a constant would be numpy's."""
+        return self.wants(Style.OPERATORS) and isinstance(self.equation.operands[0], Var)
+
+    def function(self, hint: str, returns: Any = None) -> Expr:
+        """The first block as a function of its inputs, which gives `returns` or else its outputs."""
+        block = self.equation.blocks[0]
+        return self.printer.function(hint, block, block.inputs, returns or pack(block.outputs))
+
+    def callee(self, hint: str, returns: Any = None) -> Expr:
+        """The same, with `g` in place of `lambda a: g(a)`."""
+        return without_idle_lambda(self.function(hint, returns))
+
+    def by_name(self, /, *arguments: Any, **params: Any) -> Expr:
+        """Call the function that is named as the primitive is."""
+        return self.release.call(_function_named(self.primitive, self.release), *arguments, **params)
 
 
 Rule = Callable[..., Expr | Unpacked]
@@ -138,6 +117,15 @@ def prints(*primitives: str, style: Style = Style.PLAIN) -> Callable[[Rule], Non
     return add
 
 
+def prints_as(primitive: str, function: str, *names: str) -> None:
+    """Add the rule for a function that takes the operands, and then these parameters by position."""
+
+    def rule(at: Site, /, *operands: Expr, **params: Any) -> Expr:
+        return call(function, *operands, *map(params.get, names))
+
+    _RULES.setdefault(primitive, []).append(_Entry(Style.PLAIN, rule, frozenset(names), frozenset(names)))
+
+
 def binds(primitive: str) -> Callable[[Rule], None]:
     """Add the exact form of a primitive whose parameters the dialect has replaced with its own."""
     return lambda rule: _EXACT_RULES.update({primitive: rule})
@@ -149,17 +137,17 @@ def only_if(condition: object) -> None:
 
 
 def has_public_form(primitive: str, release: JaxApi) -> bool:
-    return primitive in _RULES or _function_named(primitive, release) is not None
+    return primitive in _RULES or bool(_function_named(primitive, release))
 
 
 def printed(at: Site, operands: list[Expr]) -> Expr | Unpacked:
-    if at.equation.primitive in at.printer.program.exact and _can_be_bound(at.equation):
-        return _EXACT_RULES.get(at.equation.primitive, _exact)(at, *operands)
+    if at.primitive in at.printer.program.exact and _can_be_bound(at.equation):
+        return _EXACT_RULES.get(at.primitive, _exact)(at, *operands)
     given = {name: _param(at, name, value, False) for name, value in at.equation.params.items()}
     params = {name: value for name, value in given.items() if value is not None}
-    rules = _RULES.get(at.equation.primitive, [])
-    if not any(entry.style == Style.PLAIN for entry in rules):
-        rules = [*rules, _Entry(Style.PLAIN, _by_name)]
+    rules = _RULES.get(at.primitive, [])
+    if not at.equation.blocks and not any(entry.style == Style.PLAIN for entry in rules):
+        rules = [*rules, _Entry(Style.PLAIN, Site.by_name)]
     for entry in rules:
         if at.wants(entry.style) and entry.fits(params):
             try:
@@ -180,7 +168,7 @@ def _can_be_bound(equation: Equation) -> bool:
 
 
 def _param(at: Site, name: str, value: Any, exact: bool) -> Any:
-    of_result = name in RESULT_SHARDINGS and at.equation.primitive != "sharding_constraint"
+    of_result = name in RESULT_SHARDINGS and at.primitive != "sharding_constraint"
     if of_result and isinstance(value, Sharding):
         return at.printer.meshes.of_result(value, exact)
     return at.printer.param(value)
@@ -190,20 +178,13 @@ def shape_and_dtype(type: Type) -> Expr:
     return call("jax.ShapeDtypeStruct", type.shape, dtype(type.dtype))
 
 
-def _function_named(primitive: str, release: JaxApi) -> str | None:
+def _function_named(primitive: str, release: JaxApi) -> str:
     name = ALIASES.get(primitive, primitive)
-    return next(filter(release.has, [f"lax.{name}", f"lax.linalg.{name}"]), None)
-
-
-def _by_name(at: Site, /, *operands: Expr, **params: Any) -> Expr:
-    function = _function_named(at.equation.primitive, at.release)
-    if function is None or at.equation.blocks:
-        raise NoPublicForm
-    return at.release.call(function, *operands, **params)
+    return next(filter(release.has, [f"lax.{name}", f"lax.linalg.{name}"]), "")
 
 
 def bind(at: Site, *operands: Expr, **params: Any) -> Expr | Unpacked:
-    home = at.printer.program.homes.get(at.equation.primitive)
+    home = at.printer.program.homes.get(at.primitive)
     if home is None or home.path is None:
         raise Unprintable("a primitive that no installed package defines" if home else "its parameters")
     bound = imported(home.path).dot("bind")(*operands, **params)

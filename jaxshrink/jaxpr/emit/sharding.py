@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from jaxshrink.jaxpr.emit import placement  # noqa: F401  (it adds its rules to the table)
-from jaxshrink.jaxpr.emit.expr import Expr, call, constructor, imported, joined, pack
-from jaxshrink.jaxpr.emit.rules import Site, only_if, prints
+from jaxshrink.jaxpr.emit.expr import Expr, call, constructor, imported, joined, only_set, pack
+from jaxshrink.jaxpr.emit.rules import Site, only_if, prints, prints_as
 from jaxshrink.jaxpr.program import Built, Named, Sharding
 
 SUMS = {"psum": "psum", "psum2": "psum", "psum_invariant": "psum", "pmax": "pmax", "pmin": "pmin"}
@@ -16,10 +15,7 @@ CASTS = {"pvary": "varying", "preduced": "reduced", "vary_unreduced_cast_p": "un
 CASTS |= {"reduced_vary_cast": "varying", "reduced_vary_cast_p": "varying"}
 GATHERS = {"all_gather": None, "all_gather_invariant": "invarying", "all_gather_reduced": "reduced"}
 
-
-@prints("sharding_constraint")
-def _(at: Site, x: Expr, *, sharding: Expr) -> Expr:
-    return call("lax.with_sharding_constraint", x, sharding)
+prints_as("sharding_constraint", "lax.with_sharding_constraint", "sharding")
 
 
 @prints("sharding_constraint")
@@ -51,21 +47,19 @@ def _(at: Site, *operands: Expr, devices: tuple[Any, ...]) -> Expr:
 def _(
     at: Site, *operands: Expr, mesh: Any, manual: Any, in_specs: Any, out_specs: Any, check: bool = True
 ) -> Expr:
-    (block,), meshes = at.equation.blocks, at.printer.meshes
+    function, meshes = at.callee("local"), at.printer.meshes
 
     def specs(shardings: tuple[Sharding, ...]) -> Any:
         given = tuple(map(meshes.spec, shardings))
         return given[0] if len(set(given)) == 1 else given
 
-    function = at.callee("local", block, pack(block.outputs))
     given = {"mesh": meshes.mesh(mesh), "in_specs": specs(in_specs), "out_specs": specs(out_specs) or None}
     automatic = [axis for axis in mesh if axis not in manual]
     options: dict[str, Any] = {}
     if at.release.has("jax.shard_map"):
         options |= {"axis_names": joined("{", manual, "}")} if automatic else {}
-        return call("jax.shard_map", function, **given, **options, **({} if check else {"check_vma": False}))(
-            *operands
-        )
+        options |= {} if check else {"check_vma": False}
+        return call("jax.shard_map", function, **given, **options)(*operands)
     options |= {} if check else {"check_rep": False}
     options |= {"auto": call("frozenset", joined("{", automatic, "}"))} if automatic else {}
     return call("shard_map", function, *given.values(), **options)(*operands)
@@ -73,13 +67,11 @@ def _(
 
 @prints("pmap")
 def _(at: Site, *operands: Expr, axis_name: str, in_axes: Any, out_axes: Any) -> Expr:
-    (block,) = at.equation.blocks
-    function = at.printer.function("local", block, block.inputs, pack(block.outputs))
     axes = {"in_axes": in_axes} if set(in_axes) - {0} else {}
     axes |= {"out_axes": pack(out_axes)} if set(out_axes) - {0} else {}
     if 0 not in in_axes:
         axes["axis_size"] = at.printer.program.context.axes[axis_name].size
-    return call("jax.pmap", function, axis_name, **axes)(*operands)
+    return call("jax.pmap", at.function("local"), axis_name, **axes)(*operands)
 
 
 def _axis(names: Any) -> Any:
@@ -88,31 +80,30 @@ def _axis(names: Any) -> Any:
 
 @prints(*SUMS)
 def _(at: Site, *operands: Expr, axes: Any, **groups: Any) -> Expr:
-    return at.release.call(f"lax.{SUMS[at.equation.primitive]}", pack(operands), _axis(axes), **groups)
+    return at.release.call(f"lax.{SUMS[at.primitive]}", pack(operands), _axis(axes), **groups)
 
 
 @prints(*CASTS)
 def _(at: Site, *operands: Expr, axes: Any) -> Expr:
     if at.release.has("lax.pcast"):
-        return call("lax.pcast", pack(operands), _axis(axes), to=CASTS[at.equation.primitive])
-    only_if(at.equation.primitive == "pvary")
-    return at.release.call("lax.pvary", pack(operands), _axis(axes))
+        return call("lax.pcast", pack(operands), _axis(axes), to=CASTS[at.primitive])
+    only_if(at.primitive == "pvary")
+    return at.by_name(pack(operands), _axis(axes))
 
 
 @prints(*GATHERS)
 def _(at: Site, x: Expr, *, axis_name: Any, axis_size: int, all_gather_dimension: int, **params: Any) -> Expr:
-    function = f"lax.{at.equation.primitive}"
+    function = f"lax.{at.primitive}"
     if not at.release.has(function):
-        function, params["to"] = "lax.all_gather", GATHERS[at.equation.primitive]
+        function, params["to"] = "lax.all_gather", GATHERS[at.primitive]
     return at.release.call(function, x, _axis(axis_name), axis=all_gather_dimension, **params)
 
 
 @prints(*SCATTERED_SUMS)
 def _(at: Site, x: Expr, *, axis_name: Any, axis_size: int, **params: Any) -> Expr:
-    function = f"lax.{SCATTERED_SUMS[at.equation.primitive]}"
+    function = f"lax.{SCATTERED_SUMS[at.primitive]}"
     only_if(at.release.has(function))
-    options = {name: value for name, value in params.items() if value}  # each is 0 or False by default
-    return call(function, x, _axis(axis_name), **options)
+    return call(function, x, _axis(axis_name), **only_set(**params))
 
 
 @prints("reduce_scatter_done")
@@ -128,10 +119,10 @@ def _(at: Site, x: Expr, source: Expr, *, axis_name: Any) -> Expr:
 @prints("all_to_all")
 def _(at: Site, x: Expr, *, axis_name: Any, tiled: bool = True, **params: Any) -> Expr:
     """The primitive is always tiled: the function adds and removes an axis around it when it is not."""
-    return at.release.call("lax.all_to_all", x, _axis(axis_name), tiled=True, **params)
+    return at.by_name(x, _axis(axis_name), tiled=True, **params)
 
 
 @prints("ppermute", "psend", "precv", "pbroadcast", "axis_index", "ragged_all_to_all")
 def _(at: Site, *operands: Expr, axis_name: Any, **params: Any) -> Expr:
     only_if(len(at.equation.results) == 1)
-    return at.release.call(f"lax.{at.equation.primitive}", *operands, axis_name=_axis(axis_name), **params)
+    return at.by_name(*operands, axis_name=_axis(axis_name), **params)

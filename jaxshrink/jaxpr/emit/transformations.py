@@ -6,19 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from jaxshrink.jaxpr.emit.expr import (
-    LAMBDA,
-    Expr,
-    Unprintable,
-    binary,
-    call,
-    dtype,
-    expr,
-    function_of,
-    name,
-    pack,
-)
-from jaxshrink.jaxpr.emit.rules import Site, Unpacked, prints
+from jaxshrink.jaxpr.emit.expr import Expr, Unprintable, binary, call, dtype, expr, function_of, name, pack
+from jaxshrink.jaxpr.emit.rules import Site, Unpacked, only_if, prints
 from jaxshrink.jaxpr.program import Atom, Style
 
 # The modules whose functions a repro may call by a recorded name.
@@ -52,12 +41,7 @@ def _total(at: Site) -> Expr:
             terms.append(term.dot("sum")() if atom.type.shape else term)
         return functools.reduce(lambda first, second: binary(first, "+", second), terms)
 
-    return at.callee("loss", block, total)
-
-
-def _plain(at: Site) -> Expr:
-    block = at.equation.blocks[0]
-    return at.callee("model", block, pack(block.outputs))
+    return at.callee("loss", total)
 
 
 def _argnums(operands: Sequence[Expr]) -> list[Any]:
@@ -77,24 +61,21 @@ def _(at: Site, *operands: Expr, check: str = "", which: int = 0, of_total: bool
     if not check:
         return call("jax.grad", _total(at), *_argnums(operands))(*operands)
     (block,) = at.equation.blocks
-    function = _total(at) if of_total else at.callee("model", block, pack(_inexact(block.outputs)))
+    function = _total(at) if of_total else at.callee("model", pack(_inexact(block.outputs)))
     if check == "nan":
         isnan = "jnp.isnan" if at.wants(Style.JNP) else "np.isnan"
         has_nan = call(isnan, call("jax.grad", function, *([which] if which else []))(*operands))
         has_nan = has_nan.dot("any")() if block.inputs[which].type.size > 1 else has_nan
-        return Expr(f"assert not {has_nan.text}", imports=has_nan.imports)
+        return replace(has_nan, text=f"assert not {has_nan.text}")
     if check == "modes":
         function, argnums = _named(at, function), _argnums(operands)
         jacobians = [call(f"jax.{mode}", function, *argnums)(*operands) for mode in ("jacrev", "jacfwd")]
-        same = call("np.testing.assert_allclose", *jacobians, rtol=0.01, atol=0.01)
         if argnums or len(_inexact(block.outputs)) > 1:
-            function_of_both = Expr(
-                "lambda a, b: np.testing.assert_allclose(a, b, 0.01, 0.01)", LAMBDA, same.imports
-            )
-            return call("jax.tree_util.tree_map", function_of_both, *jacobians)
-        return same
+            same = call("np.testing.assert_allclose", Expr("a"), Expr("b"), 0.01, 0.01)
+            return call("jax.tree_util.tree_map", function_of(["a", "b"], same), *jacobians)
+        return call("np.testing.assert_allclose", *jacobians, rtol=0.01, atol=0.01)
     if check.endswith("differences"):
-        check_grads = Expr("check_grads", imports=frozenset(["from jax.test_util import check_grads"]))
+        check_grads = Expr("check_grads").needing("from jax.test_util import check_grads")
         return check_grads(function, operands, 1, *([["rev"]] if check.startswith("reverse") else []))
     return Expr("probe")(function, *operands) if check == "probe" else function(*operands)
 
@@ -102,13 +83,13 @@ def _(at: Site, *operands: Expr, check: str = "", which: int = 0, of_total: bool
 @prints("jacrev")
 def _(at: Site, *operands: Expr) -> Expr:
     (block,) = at.equation.blocks
-    function = at.callee("model", block, lambda: pack([_real_part(at, atom) for atom in block.outputs]))
+    function = at.callee("model", lambda: pack([_real_part(at, atom) for atom in block.outputs]))
     return call("jax.jacrev", function, *_argnums(operands))(*operands)
 
 
 @prints("jacfwd")
 def _(at: Site, *operands: Expr) -> Expr:
-    function = _plain(at)
+    function = at.callee("model")
     if len(operands) > 1:
         return call("jax.jacfwd", function, len(operands) - 1)(*operands)
     if inner := re.fullmatch(r"jax\.jacrev\((.*)\)", function.text):
@@ -119,32 +100,27 @@ def _(at: Site, *operands: Expr) -> Expr:
 @prints("linear_transpose")
 def _(at: Site, *operands: Expr) -> Unpacked:
     kind = _inexact(at.equation.blocks[0].outputs)[0].type.dtype
-    one = (
-        expr(1.0)
-        if kind in ("float32", "complex64") and not at.printer.program.context.x64
-        else dtype(kind)(1)
-    )
-    transposed = call("jax.linear_transpose", _total(at), *operands)(one)
+    is_default = kind in ("float32", "complex64") and not at.printer.program.context.x64
+    transposed = call("jax.linear_transpose", _total(at), *operands)(1.0 if is_default else dtype(kind)(1))
     return Unpacked(transposed, tuple(range(len(operands))))
 
 
 @prints("jvp", "linearize")
 def _(at: Site, *operands: Expr) -> Expr:
     primals, tangents = list(operands[: len(operands) // 2]), list(operands[len(operands) // 2 :])
-    if at.equation.primitive == "linearize":
-        return call("jax.linearize", _plain(at), *primals)[1](*tangents)
-    pair = call("jax.jvp", _plain(at), primals, tangents)
+    if at.primitive == "linearize":
+        return call("jax.linearize", at.callee("model"), *primals)[1](*tangents)
+    pair = call("jax.jvp", at.callee("model"), primals, tangents)
     return pair[1] if any(map(at.printer.times_used, at.equation.results)) or at.printer.notes else pair
 
 
 @prints("vmap")
 def _(at: Site, *operands: Expr, in_axes: Any, out_axes: Any, size: int, **params: Any) -> Expr:
-    check, options = params.get("check"), dict[str, Any]()
+    check, function, options = params.get("check"), at.callee("model"), dict[str, Any]()
     if check == "probe":
-        return Expr("probe")(_plain(at), *operands)
-    is_compared = check in ("loop", "exact loop")
-    function = _named(at, _plain(at)) if is_compared else _plain(at)
-    if is_compared:
+        return Expr("probe")(function, *operands)
+    if is_compared := check in ("loop", "exact loop"):
+        function = _named(at, function)
         operands = tuple(_named(at, x, f"xs{i + 1}" if i else "xs") for i, x in enumerate(operands))
     if set(out_axes) - {0}:
         options["out_axes"] = pack(out_axes)
@@ -154,9 +130,8 @@ def _(at: Site, *operands: Expr, in_axes: Any, out_axes: Any, size: int, **param
         options["spmd_axis_name"] = params["spmd_axis_name"]
     if not operands:
         options["axis_size"] = size
-    mapped = call("jax.vmap", function, *([pack(in_axes)] if set(in_axes) - {0} else []), **options)(
-        *operands
-    )
+    axes = [pack(in_axes)] if set(in_axes) - {0} else []
+    mapped = call("jax.vmap", function, *axes, **options)(*operands)
     if not is_compared:
         return mapped
     index = Expr("i" if size > 1 else "0")
@@ -173,13 +148,14 @@ def _(at: Site, *operands: Expr, in_axes: Any, out_axes: Any, size: int, **param
 
 @prints("remat")
 def _(at: Site, *operands: Expr, policy: str = "") -> Expr:
+    only_if("." not in policy)  # JAX calls it, so a recording must not lead further than to a policy
     options = {"policy": name(f"jax.checkpoint_policies.{policy}")} if policy else {}
-    return call("jax.checkpoint", _plain(at), **options)(*operands)
+    return call("jax.checkpoint", at.callee("model"), **options)(*operands)
 
 
 def _with_rule(at: Site, own: Expr, kind: str, *rules: Expr) -> Expr:
     """Its blocks close over nothing, so it is defined at the top of the file."""
-    function = call(f"jax.custom_{kind}", _plain(at))
+    function = call(f"jax.custom_{kind}", at.callee("model"))
     lines = [f"{own.text} = {at.printer.text(function)}", at.printer.text(own.dot(f"def{kind}")(*rules))]
     at.printer.definitions.append(lines)
     return own
@@ -196,9 +172,8 @@ def _(at: Site, *operands: Expr, symbolic_zeros: tuple[bool, ...], calls_itself:
         if is_symbolic and value in rule.inputs and at.release.has(from_primal, "symbolic_zeros"):
             return call(from_primal, at.printer.atom(value), True)
         if is_symbolic:
-            return call(
-                "jax.custom_derivatives.SymbolicZero", call("jax.core.ShapedArray", primal.shape, kind)
-            )
+            type = call("jax.core.ShapedArray", primal.shape, kind)
+            return call("jax.custom_derivatives.SymbolicZero", type)
         return at.printer.atom(atom) if primal.is_float else call("np.zeros", primal.shape, kind)
 
     def returns() -> Expr:
@@ -208,7 +183,11 @@ def _(at: Site, *operands: Expr, symbolic_zeros: tuple[bool, ...], calls_itself:
             return expr((own(*map(at.printer.atom, rule.inputs[:count])), pack(tangents)))
         return expr((pack(list(map(at.printer.atom, values))), pack(tangents)))
 
-    jvp = at.printer.function("rule", rule, [rule.inputs[:count], rule.inputs[count:]], returns)
+    written = [atom for atom, is_zero in zip(rule.outputs[results:], symbolic_zeros) if not is_zero]
+    read = replace(rule, outputs=(*rule.outputs[:results], *written)).uses()
+    reads_nothing = not (at.printer.notes or calls_itself) and set(rule.inputs).isdisjoint(read)
+    parameters = ["*_"] if reads_nothing else [rule.inputs[:count], rule.inputs[count:]]
+    jvp = at.printer.function("rule", rule, parameters, returns)
     if not any(symbolic_zeros):
         return _with_rule(at, own, "jvp", jvp)(*operands)
     # A rule may return symbolic zeros only if it takes them too, and its equations cannot compute on one.
@@ -224,11 +203,10 @@ def _(at: Site, *operands: Expr, symbolic_zeros: tuple[bool, ...], calls_itself:
 def _(at: Site, *operands: Expr) -> Expr:
     rule, count = at.equation.blocks[1], len(operands)
     returns = tuple(atom if var.type.is_float else None for atom, var in zip(rule.outputs, rule.inputs))
-    backward = at.printer.function(
-        "backward", rule, [rule.inputs[:count], pack(rule.inputs[count:])], returns
-    )
+    parameters = [rule.inputs[:count], pack(rule.inputs[count:])]
+    backward = at.printer.function("backward", rule, parameters, returns)
     own = Expr(at.printer.top_level_name("custom"))
-    forward = Expr(f"lambda *xs: ({own.text}(*xs), xs)", LAMBDA)  # the way back works out again what it needs
+    forward = Expr(f"lambda *xs: ({own.text}(*xs), xs)")  # the way back works out again what it needs
     return _with_rule(at, own, "vjp", forward, backward)(*operands)
 
 
@@ -243,9 +221,5 @@ def _(at: Site, *operands: Expr, path: str, arguments: Any, in_any_module: bool 
         return call("jnp.asarray", array).dot("at")[index].dot("get")(**keywords)
     if not PUBLIC_MODULE.fullmatch(home) or not function.isidentifier() or WITH_FILES.search(function):
         raise Unprintable(f"a call of {path!r}")
-    callee = (
-        Expr(MODULE).dot(function)
-        if in_any_module
-        else name(f"{home.replace('jax.numpy', 'jnp')}.{function}")
-    )
-    return callee(*positional, **keywords)
+    module = Expr(MODULE) if in_any_module else name(home.replace("jax.numpy", "jnp"))
+    return module.dot(function)(*positional, **keywords)
