@@ -110,10 +110,8 @@ def _rule_under_way(stack: list[FrameType]) -> str:
         if code.co_name.startswith("backward_pass") and "eqn" in names:
             kind, primitive = "transpose", names["eqn"].primitive
         elif code.co_name == "process_primitive" and type(names.get("self")).__name__ in _RULE_KINDS:
-            kind, primitive = (
-                _RULE_KINDS[type(names["self"]).__name__],
-                names.get("primitive", names.get("p")),
-            )
+            kind = _RULE_KINDS[type(names["self"]).__name__]
+            primitive = names.get("primitive", names.get("p"))
         else:
             continue
         return kind if getattr(primitive, "multiple_results", True) else f"{kind} of {primitive}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from .. import compat
@@ -36,6 +37,9 @@ class Capture:
     def variable(self, type_number: int) -> int:
         self.variables.append(type_number)
         return len(self.variables) - 1
+
+    def type_of(self, atom: Atom) -> dict[str, Any]:
+        return self.encoder.types[atom["type"] if isinstance(atom, dict) else self.variables[atom]]
 
     def rule_for(self, equation: Any) -> Callable[[Visit], None]:
         return RULES.get(equation.primitive.name, Visit.add_as_it_is)
@@ -72,21 +76,20 @@ class Capture:
         return {"inputs": inputs, "equations": equations, "outputs": [read(atom) for atom in jaxpr.outvars]}
 
 
+@dataclass
 class Visit:
     """One equation on its way into a block. A rule calls `add` or `inline`."""
 
-    def __init__(
-        self,
-        capture: Capture,
-        equation: Any,
-        operands: list[Atom],
-        before: list[dict[str, Any]],
-        origin: origins.Provenance,
-        depth: int,
-    ) -> None:
-        self.capture, self.encoder = capture, capture.encoder
-        self.equation, self.params, self.operands = equation, equation.params, operands
-        self.before, self.origin, self.depth = before, origin, depth
+    capture: Capture
+    equation: Any
+    operands: list[Atom]
+    before: list[dict[str, Any]]
+    origin: origins.Provenance
+    depth: int
+
+    def __post_init__(self) -> None:
+        self.name: str = self.equation.primitive.name
+        self.encoder, self.params = self.capture.encoder, self.equation.params
         self.results: list[Atom] = []
 
     def block(self, jaxpr: Any, given: Sequence[Atom] = ()) -> Block:
@@ -131,8 +134,7 @@ class Visit:
         """The primitive's name, behind its package's if it is no part of JAX."""
         home = path_of(self.equation.primitive)
         package = (home or "__main__:").split(":")[0].split(".")[0]
-        name = str(self.equation.primitive.name)
-        name = name if package == "jax" else f"{package}.{name}"
+        name = self.name if package == "jax" else f"{package}.{self.name}"
         self.capture.homes[name] = home, self.equation.primitive.multiple_results
         return name
 

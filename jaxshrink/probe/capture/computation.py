@@ -13,12 +13,8 @@ from .. import compat
 from ..compat.absent_device import is_lowering
 from ..compat.hooks import Computation
 from ..protocol import SETTINGS
-from . import (
-    dialect,  # noqa: F401  (the first two fill the table of rules)
-    kernels,  # noqa: F401  (the first two fill the table of rules)
-    origins,
-)
-from .blocks import Capture
+from . import dialect, kernels, origins  # noqa: F401  (the first two fill the table of rules)
+from .blocks import Block, Capture
 from .encode import Encoder
 
 # Options that name the machine or its files, that change only what is logged, or that JAX sets by itself.
@@ -65,21 +61,16 @@ class StartupSettings:
 
 
 def capture_computation(computation: Computation, encoder: Encoder) -> dict[str, Any]:
-    options = computation.options
+    jaxpr, options = computation.jaxpr, computation.options
     platforms = list(map(_canonical, options["platforms"]))
     capture = Capture(encoder, platforms[0])
-    main = capture.block(computation.jaxpr, (), origins.here(), 0)
-    skip = options.get("num_const_args", 0)
-
-    def shardings(name: str, avals: list[Any], skip: int = 0) -> list[Any]:
-        ranks = [len(getattr(aval, "shape", ())) for aval in avals]
-        return list(map(encoder.sharding, list(options.get(name) or ())[skip:], ranks))
-
+    main = capture.block(jaxpr, (), origins.here(), 0)
+    given, skip = list(options.get("arg_shardings") or ()), options.get("num_const_args", 0)
     backend = options.get("backend", options.get("backend_or_name"))
     exported = bool(getattr(options["lowering_parameters"], "for_export", False))
     plain = {
-        "input_shardings": shardings("arg_shardings", computation.jaxpr.in_avals, skip),
-        "output_shardings": shardings("result_shardings", computation.jaxpr.out_avals),
+        "input_shardings": encoder.shardings(given[skip:], jaxpr.in_avals),
+        "output_shardings": encoder.shardings(options.get("result_shardings") or (), jaxpr.out_avals),
         "donated": [bool(flag) for flag in options["donated_args"]][skip:],
         "platforms": platforms,
         "exported": exported,
@@ -88,45 +79,34 @@ def capture_computation(computation: Computation, encoder: Encoder) -> dict[str,
     if plain["ahead_of_time"]:
         plain["target"] = _absent_device()
     replicas = getattr(options["axis_context"], "axis_env", None)
-    if replicas and replicas.names and not options.get("arg_shardings"):
+    if replicas and replicas.names and not given:
         main = _under_pmap(capture, main, encoder.add_axis(replicas.names[0], replicas.sizes[0]))
-    tables = {"types": encoder.types, "variables": capture.variables, "origins": list(capture.origins)}
-    return {**plain, **tables, "main": main, "homes": capture.homes, "axes": encoder.axes}
+    return {**plain, "main": main, **capture.tables()}
 
 
-def _under_pmap(capture: Capture, body: dict[str, Any], axis: str) -> dict[str, Any]:
+def _under_pmap(capture: Capture, body: Block, axis: str) -> Block:
     """An older pmap lowers the jaxpr of one replica. Put the pmap around it again."""
-    encoder = capture.encoder
-
     in_axes, out_axes = compat.axes_of_pmap_being_lowered()
-
     if jax.config.values.get("jax_pmap_no_rank_reduction"):
         body = _without_unit_axes(capture, body, in_axes, out_axes)
 
     def stacked(atom: Any, position: int | None) -> int:
-        plain = encoder.types[atom["type"] if isinstance(atom, dict) else capture.variables[atom]]
+        plain = capture.type_of(atom)
         shape = list(plain["shape"])
         if position is not None:
-            shape.insert(position, encoder.axes[axis][0])
-        return capture.variable(encoder.add_type({**plain, "shape": shape}))
+            shape.insert(position, capture.encoder.axes[axis][0])
+        return capture.variable(capture.encoder.add_type({**plain, "shape": shape}))
 
-    inputs, results = (
-        list(map(stacked, body["inputs"], in_axes)),
-        list(map(stacked, body["outputs"], out_axes)),
-    )
+    inputs = list(map(stacked, body["inputs"], in_axes))
+    results = list(map(stacked, body["outputs"], out_axes))
     params = {"axis_name": axis, "in_axes": in_axes, "out_axes": out_axes}
     origin = capture.origins.setdefault(origins.here(), len(capture.origins))
-    equation = {"primitive": "pmap", "operands": inputs, "results": results, "params": params}
-    return {
-        "inputs": inputs,
-        "equations": [{**equation, "blocks": [body], "origin": origin}],
-        "outputs": results,
-    }
+    pmap = {"primitive": "pmap", "operands": inputs, "results": results, "params": params}
+    equation = {**pmap, "blocks": [body], "origin": origin}
+    return {"inputs": inputs, "equations": [equation], "outputs": results}
 
 
-def _without_unit_axes(
-    capture: Capture, body: dict[str, Any], in_axes: list[Any], out_axes: list[Any]
-) -> dict[str, Any]:
+def _without_unit_axes(capture: Capture, body: Block, in_axes: list[Any], out_axes: list[Any]) -> Block:
     """Some releases keep the mapped axis, with size 1. The replica squeezes it first and adds it last."""
     equations, inputs, outputs = list(body["equations"]), list(body["inputs"]), list(body["outputs"])
     for i, axis in enumerate(in_axes):
@@ -135,7 +115,7 @@ def _without_unit_axes(
             equations.remove(squeezes[0])
             inputs[i] = squeezes[0]["results"][0]
         elif axis is not None:
-            plain = capture.encoder.types[capture.variables[inputs[i]]]
+            plain = capture.type_of(inputs[i])
             shape = [size for position, size in enumerate(plain["shape"]) if position != axis]
             inputs[i] = capture.variable(capture.encoder.add_type({**plain, "shape": shape}))
     for i, axis in enumerate(out_axes):

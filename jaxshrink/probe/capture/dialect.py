@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from .. import compat
-from ..compat import attributes, kinds
+from ..compat import kinds
 from .blocks import Visit, captures
 from .paths import first_present
 
@@ -18,10 +18,10 @@ _CALLS = ["call", "closed_call", "core_call", "eval_jaxpr", "custom_jvp_call", "
 _CALLS += ["custom_vjp_call_jaxpr", "custom_vmap_call", "custom_transpose_call", "custom_partitioning"]
 
 
-@captures(*_CALLS)
+@captures(*_CALLS, "remat_opt")
 def _(site: Visit) -> None:
-    names = [name for name in ("call_jaxpr", "fun_jaxpr", "call", "jaxpr") if name in site.params]
-    site.inline(site.params[names[0]], site.operands)
+    names = ("call_jaxpr", "fun_jaxpr", "call", "jaxpr", "fwd_jaxpr")
+    site.inline(next(site.params[name] for name in names if name in site.params), site.operands)
 
 
 @captures("linear_call")
@@ -38,11 +38,6 @@ def _(site: Visit) -> None:
         site.inline(jaxpr, site.operands)
     else:
         site.add_as_it_is()
-
-
-@captures("remat_opt")
-def _(site: Visit) -> None:
-    site.inline(site.params["fwd_jaxpr"], site.operands)
 
 
 @captures("inspect_sharding")
@@ -83,15 +78,14 @@ def _(site: Visit) -> None:
 
 @captures("jit", "pjit")
 def _(site: Visit) -> None:
-    def shardings(name: str, atoms: list[Any]) -> list[Any]:
-        ranks = [len(getattr(atom.aval, "shape", ())) for atom in atoms]
-        return list(map(site.encoder.sharding, site.params[name], ranks))
-
-    given = {"in_shardings": site.equation.invars, "out_shardings": site.equation.outvars}
-    params = {name: shardings(name, atoms) for name, atoms in given.items()}
+    sides = {"in_shardings": site.equation.invars, "out_shardings": site.equation.outvars}
+    params = {
+        name: site.encoder.shardings(site.params[name], [atom.aval for atom in atoms])
+        for name, atoms in sides.items()
+    }
     params = {name: value for name, value in params.items() if any(value)}
     blocks = [site.block(site.params["jaxpr"])]
-    if (place := attributes.compute_type(site.equation)) and not params:
+    if (place := compat.compute_type(site.equation)) and not params:
         site.add("compute_on", site.operands, blocks, function=first_present(_COMPUTE_ON), compute_type=place)
     else:
         site.add("jit", site.operands, blocks, **params)
@@ -102,20 +96,16 @@ def _(site: Visit) -> None:
     params = {name: site.params.get(name) or None for name in ("compute_type", "is_async")}
     params["out_memory_spaces"] = site.params["out_memory_spaces"]
     params["compiler_options"] = json.loads(site.params.get("compiler_options_json") or "null")
-    site.add(
-        "compute_on",
-        site.operands,
-        [site.block(site.params["jaxpr"])],
-        function=first_present(f"{_COMPUTE_ON}2", _COMPUTE_ON),
-        **{name: site.encoder.value(value) for name, value in params.items()},
-    )
+    params = {name: site.encoder.value(value) for name, value in params.items()}
+    function = first_present(f"{_COMPUTE_ON}2", _COMPUTE_ON)
+    site.add("compute_on", site.operands, [site.block(site.params["jaxpr"])], function=function, **params)
 
 
 @captures("call_exported")
 def _(site: Visit) -> None:
     """The block is the function that was exported, if it is known and its shapes are fixed."""
     exported = site.params["exported"]
-    jaxpr = attributes.exported_jaxpr(exported)
+    jaxpr = compat.exported_jaxpr(exported)
     is_fixed = all(isinstance(size, int) for aval in exported.in_avals for size in aval.shape)
     if jaxpr is None or not is_fixed:
         return site.add_as_it_is()
@@ -168,8 +158,7 @@ def _selector(site: Visit, index: Any, branches: int) -> Any:
         return index
     operands = last["operands"]
     if last["primitive"] == "convert_element_type" and branches == 2:
-        number = operands[0]["type"] if isinstance(operands[0], dict) else site.capture.variables[operands[0]]
-        return operands[0] if site.encoder.types[number]["dtype"] == "bool" else index
+        return operands[0] if site.capture.type_of(operands[0])["dtype"] == "bool" else index
     bounds = [atom["value"] for atom in operands[::2] if isinstance(atom, dict)]
     is_clamp = last["primitive"] == "clamp" and bounds == [{"scalar": 0}, {"scalar": branches - 1}]
     return operands[1] if is_clamp else index
@@ -187,7 +176,7 @@ def _(site: Visit) -> None:
 @captures("debug_callback", "debug_print", "pure_callback", "io_callback")
 def _(site: Visit) -> None:
     ordered = site.params.get("ordered") or kinds.is_ordered_effect(site.params.get("effect"))
-    site.add(site.equation.primitive.name, site.operands, **({"ordered": True} if ordered else {}))
+    site.add(site.name, site.operands, **({"ordered": True} if ordered else {}))
 
 
 @captures("ffi_call")
@@ -212,7 +201,7 @@ def _(site: Visit) -> None:
 
 @captures("random_seed", "random_wrap")
 def _(site: Visit) -> None:
-    site.add(site.equation.primitive.name, site.operands)  # the result's dtype names the implementation
+    site.add(site.name, site.operands)  # the result's dtype names the implementation
 
 
 @captures("sharding_constraint")

@@ -7,14 +7,14 @@ import enum
 import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
 from .. import compat
-from ..compat import attributes, kinds
+from ..compat import kinds
 from .paths import path_of
 
 AXIS_NAMES = "xyzwvu"
@@ -142,6 +142,9 @@ class Encoder:
             return None
         return {"is": "sharding", "mesh": mesh, "spec": spec, "memory": memory} if mesh else None
 
+    def shardings(self, shardings: Iterable[Any], avals: Iterable[Any]) -> list[Any]:
+        return [self.sharding(one, len(getattr(aval, "shape", ()))) for one, aval in zip(shardings, avals)]
+
     def value(self, value: Any, rank: int = 0) -> Any:
         """A parameter. What cannot be rebuilt from public or importable parts is marked opaque."""
         if isinstance(value, enum.Enum) or hasattr(type(value), "__members__"):
@@ -169,7 +172,7 @@ class Encoder:
         if kinds.is_key_implementation(value):
             return self._named(value)
         if kinds.is_layout(value):
-            return self._built(type(value), attributes.layout_fields(value))
+            return self._built(type(value), compat.layout_fields(value))
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return self._built(type(value), dict(zip(value._fields, value)))
         if isinstance(value, (tuple, list, range)):
@@ -182,10 +185,8 @@ class Encoder:
             fields = {"": self.value(value.tolist()), "dtype": self.value(value.dtype)}
             return {"is": "built", "path": "numpy:array", "fields": fields}
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            given = [
-                f for f in dataclasses.fields(value) if f.init and getattr(value, f.name) is not f.default
-            ]
-            return self._built(type(value), {f.name: getattr(value, f.name) for f in given})
+            pairs = [(f, getattr(value, f.name)) for f in dataclasses.fields(value) if f.init]
+            return self._built(type(value), {f.name: given for f, given in pairs if given is not f.default})
         shared = callable(value) or isinstance(value, (compat.Primitive, compat.Effect))
         fresh = isinstance(value, functools.partial) or "<" in getattr(value, "__qualname__", "")
         return self._named(value) if shared and not fresh else _opaque(value)

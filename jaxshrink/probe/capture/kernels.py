@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import compat
-from ..compat import attributes, kinds
+from ..compat import kinds
 from .blocks import Atom, Block, Visit, captures
 from .paths import first_present
 
@@ -34,11 +34,8 @@ def _indexer(indexer: Any, operands: list[Atom]) -> list[Any]:
     """Each index is None for a whole axis, or [start, size, stride]. What is computed joins `operands`."""
     parts: list[Any] = []
     for part, whole in zip(indexer.indices, indexer.shape):
-        start, size, stride = (
-            getattr(part, "start", part),
-            getattr(part, "size", None),
-            getattr(part, "stride", 1),
-        )
+        start, size = getattr(part, "start", part), getattr(part, "size", None)
+        stride = getattr(part, "stride", 1)
         if isinstance(start, _Leaf):
             operands.append(start.atom)
             start = None
@@ -73,10 +70,9 @@ def _access(
 
 @captures("get", "swap", "addupdate")
 def _(site: Visit) -> None:
-    name = site.equation.primitive.name
-    first = 1 if name == "get" else 2
+    first = 1 if site.name == "get" else 2
     transforms = _unflattened(site.params["tree"], site.operands[first:])
-    _access(site, name, (_Leaf(site.operands[0]), transforms), site.operands[1:first])
+    _access(site, site.name, (_Leaf(site.operands[0]), transforms), site.operands[1:first])
 
 
 def _masked_function(general: str, of_platform: str) -> dict[str, str]:
@@ -124,7 +120,7 @@ def _add_with_views(
     kind = site.params.get("device_id_type")
     if device is not None and kind is not None and kind.name != "MESH":
         params["device_id_type"] = site.encoder.value(kind)
-    site.add(site.equation.primitive.name, operands, **params)
+    site.add(site.name, operands, **params)
 
 
 @captures("dma_start", "dma_wait")
@@ -150,7 +146,7 @@ def _(site: Visit) -> None:
 
 @captures("semaphore_signal", "semaphore_wait", "semaphore_read")
 def _(site: Visit) -> None:
-    name = site.equation.primitive.name
+    name = site.name
     ref, transforms, *rest = _unflattened(site.params["args_tree"], site.operands)
     decrements = site.params.get("decrement", True)
     if name == "semaphore_wait" and len(rest) == 2:  # some releases hold this flag as a constant operand
@@ -170,7 +166,7 @@ def _(site: Visit) -> None:
 def _(site: Visit) -> None:
     if not all(site.params.get("is_initialized", ())):
         return site.add_as_it_is()
-    function = first_present(f"{PALLAS}:run_state", attributes.RUN_STATE)
+    function = first_present(f"{PALLAS}:run_state", compat.RUN_STATE)
     site.add("run_state", site.operands, [site.block(site.params["jaxpr"])], function=function)
 
 
@@ -182,9 +178,8 @@ def _memory_spaces(site: Visit, refs: Sequence[Any]) -> list[Any]:
 def _(site: Visit) -> None:
     jaxpr = compat.opened(site.params["jaxpr"])[0]
     buffers = [*jaxpr.constvars, *jaxpr.invars][len(site.operands) :]
-    site.add(
-        "run_scoped", [], [site.block(jaxpr, site.operands)], memory_spaces=_memory_spaces(site, buffers)
-    )
+    spaces = _memory_spaces(site, buffers)
+    site.add("run_scoped", [], [site.block(jaxpr, site.operands)], memory_spaces=spaces)
 
 
 @captures("pallas_call")

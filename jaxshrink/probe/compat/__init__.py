@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -16,6 +17,7 @@ from ..protocol import log_fault
 Primitive = core.Primitive
 Effect = core.Effect
 canonical_platform = xla_bridge.canonicalize_platform
+RUN_STATE = "jax._src.state.discharge:run_state"  # for the releases that have no public name for it
 
 
 def is_jaxpr(value: Any) -> bool:
@@ -65,6 +67,28 @@ def axes_of_pmap_being_lowered() -> tuple[list[Any], list[Any]]:
     return list(info.in_axes), list(info.out_axes)
 
 
+def exported_jaxpr(exported: Any) -> Any:
+    """The jaxpr that an export of this process was made of. None for one that was read from bytes."""
+    differentiate = getattr(exported, "_get_vjp", None)
+    if not inspect.isfunction(differentiate):
+        return None
+    return inspect.getclosurevars(differentiate).nonlocals.get("jaxpr")
+
+
+def compute_type(equation: Any) -> str | None:
+    """Where a `compute_on` around the equation has placed it."""
+    return getattr(getattr(equation, "ctx", None), "compute_type", None)
+
+
+def layout_fields(layout: Any) -> dict[str, Any]:
+    """The arguments that make the layout again."""
+    fields = {"": layout.major_to_minor}
+    for name in ("tiling", "_tiling", "sub_byte_element_size_in_bits", "_sub_byte_element_size_in_bits"):
+        if vars(layout).get(name) not in (None, 0):
+            fields[name] = vars(layout)[name]
+    return fields
+
+
 def type_of(value: Any) -> Any:
     return jax.typeof(value) if hasattr(jax, "typeof") else core.get_aval(value)
 
@@ -77,11 +101,14 @@ def key_implementation(dtype: Any) -> str:
     return str(dtype._impl.name)
 
 
+def without_keys(value: Any) -> Any:
+    """Their data, which a callback or a file can take."""
+    return jax.random.key_data(value) if is_key(getattr(value, "dtype", np.bool_)) else value
+
+
 def to_host(value: Any) -> Any:
     """A numpy array of a dtype that numpy can save: keys become their data, bfloat16 float32."""
-    if is_key(getattr(value, "dtype", np.bool_)):
-        value = jax.random.key_data(value)
-    array = np.asarray(value)
+    array = np.asarray(without_keys(value))
     if array.dtype == jax.dtypes.float0:
         return np.zeros(array.shape, bool)
     if array.dtype.type.__module__ != "numpy":
@@ -107,9 +134,8 @@ def implementation(equation: Any) -> Any:
     except Exception:
         log_fault(f"expanding {primitive.name}")
         return None
-    fits = [(a.shape, a.dtype) for a in jaxpr.out_avals] == [
-        (v.aval.shape, v.aval.dtype) for v in equation.outvars
-    ]
+    wanted = [(var.aval.shape, var.aval.dtype) for var in equation.outvars]
+    fits = [(aval.shape, aval.dtype) for aval in jaxpr.out_avals] == wanted
     return jaxpr if fits and not any(holds(inner, primitive.name) for inner in jaxpr.eqns) else None
 
 

@@ -7,6 +7,7 @@ What passes is then run on the CPU, with Pallas kernels interpreted. N CPU devic
 # This text is also the body of the file that goes beside a repro, so it imports nothing of jaxshrink's.
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import importlib.util
@@ -16,7 +17,7 @@ import runpy
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 PLATFORM_NAMES = {"cuda": ("cuda", "gpu"), "tpu": ("tpu",)}
@@ -46,6 +47,15 @@ class _AheadOfTime:
 def is_lowering() -> bool:
     """Whether this thread is lowering a computation for the absent device."""
     return getattr(_thread, "lowering", False)
+
+
+@contextlib.contextmanager
+def _while(doing: str) -> Iterator[None]:
+    setattr(_thread, doing, True)
+    try:
+        yield
+    finally:
+        setattr(_thread, doing, False)
 
 
 class AbsentDevice:
@@ -89,8 +99,7 @@ class AbsentDevice:
             _wrap(xla_bridge, "canonicalize_platform", _gpu_means_cuda)
             _wrap(pxla, "_get_and_check_device_assignment", self._assign_gpus)
             _wrap(pxla, "_cached_compilation", _compile_and_stop)
-            compile = jax.stages.Lowered.compile
-            jax.stages.Lowered.compile = lambda *args, **kwargs: _ahead_of_time(compile, *args, **kwargs)
+            jax.stages.Lowered.compile = _while("ahead_of_time")(jax.stages.Lowered.compile)
         if hasattr(pxla, "lower_parallel_callable"):  # an older pmap has a lowering of its own
             _wrap(pxla, "lower_parallel_callable", self._lower_pmap)
             load = pxla.UnloadedPmapExecutable.load
@@ -141,16 +150,13 @@ class AbsentDevice:
         if kwargs["lowering_platforms"] is not None or asked.startswith("cpu") or is_lowering():
             return real(*args, **kwargs)
 
-        _thread.lowering = True
+        platforms = ("tpu",) if self.platform == "tpu" else None
         try:
-            lowered = real(
-                *args, **{**kwargs, "lowering_platforms": ("tpu",) if self.platform == "tpu" else None}
-            )
+            with _while("lowering"):
+                lowered = real(*args, **{**kwargs, "lowering_platforms": platforms})
         except Exception as error:
             self._raise_unless_a_limit(error)
             lowered = None
-        finally:
-            _thread.lowering = False
         if lowered is None:
             return self.on_cpu(lambda: real(*args, **kwargs))
 
@@ -182,15 +188,13 @@ class AbsentDevice:
         if jax.__version_info__ < (0, 10):  # autotuning times kernels, and these releases insist on it
             options = {**options, "xla_gpu_autotune_level": 0}
         lowered.compile_args["host_callbacks"] = []  # a compiler with no device takes none
-        _thread.compiling = True
         try:
-            type(lowered).compile(lowered, options)
+            with _while("compiling"):
+                type(lowered).compile(lowered, options)
         except _Compiled as stop:
             return stop.args[0]
         except Exception as error:
             self._raise_unless_a_limit(error)
-        finally:
-            _thread.compiling = False
         return None
 
     def _raise_unless_a_limit(self, error: Exception) -> None:
@@ -208,14 +212,6 @@ def _compile_and_stop(real: Any, *args: Any, **kwargs: Any) -> Any:
     executable = real(*args, **kwargs)
     _stop_if_compiling(executable)
     return executable
-
-
-def _ahead_of_time(real: Any, *args: Any, **kwargs: Any) -> Any:
-    _thread.ahead_of_time = True
-    try:
-        return real(*args, **kwargs)
-    finally:
-        _thread.ahead_of_time = False
 
 
 def _stop_or_load(real: Any, executable: Any) -> Any:

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 
-def is_key_dtype(value: Any) -> bool:
-    return type(value).__name__ == "KeyTy"
+def _of_class(*names: str) -> Callable[[Any], bool]:
+    return lambda value: type(value).__name__ in names
 
 
-def is_key_implementation(value: Any) -> bool:
-    return type(value).__name__ == "PRNGImpl"
-
-
-def is_unspecified_sharding(value: Any) -> bool:
-    return type(value).__name__ == "UnspecifiedValue"
-
-
-def is_array_type(value: Any) -> bool:
-    return type(value).__name__ in ("ShapedArray", "ShapeDtypeStruct")
+is_key_dtype = _of_class("KeyTy")
+is_key_implementation = _of_class("PRNGImpl")
+is_unspecified_sharding = _of_class("UnspecifiedValue")
+is_array_type = _of_class("ShapedArray", "ShapeDtypeStruct")
+is_bitcast = _of_class("BitcastTransform", "RefBitcaster")
+is_reshape = _of_class("ReshapeTransform", "RefReshaper")
 
 
 def is_reference_type(aval: Any) -> bool:
@@ -31,11 +28,3 @@ def is_ordered_effect(effect: Any) -> bool:
 
 def is_layout(value: Any) -> bool:
     return hasattr(value, "major_to_minor") and not isinstance(value, type)
-
-
-def is_bitcast(transform: Any) -> bool:
-    return type(transform).__name__ in ("BitcastTransform", "RefBitcaster")
-
-
-def is_reshape(transform: Any) -> bool:
-    return type(transform).__name__ in ("ReshapeTransform", "RefReshaper")

@@ -32,8 +32,6 @@ def public_name(code: CodeType) -> str | None:
     for pattern, home in _HOMES:
         if found := re.fullmatch(pattern, path):
             module = found.expand(home)
-            is_public = not name.startswith("_") and name.split(".")[0] in getattr(
-                sys.modules.get(module), "__dict__", {}
-            )
-            return f"{module}.{name}" if is_public else None
+            offered = getattr(sys.modules.get(module), "__dict__", {})
+            return f"{module}.{name}" if not name.startswith("_") and name.split(".")[0] in offered else None
     return None

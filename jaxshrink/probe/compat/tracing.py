@@ -19,6 +19,7 @@ from . import opened
 
 ShapedArray = core.ShapedArray
 Tracer = core.Tracer
+eval_jaxpr = core.eval_jaxpr
 CustomVJPException = ad.CustomVJPException
 IndexedArray = array_methods._IndexUpdateRef  # what `x.at[i]` is
 # Where the functions of these names are defined, and called from.
@@ -36,11 +37,7 @@ def module_of_shard_map() -> Any:
 
 
 def evaluated(closed: Any, arguments: Sequence[Any]) -> list[Any]:
-    return list(core.eval_jaxpr(*opened(closed), *arguments))
-
-
-def evaluated_with(jaxpr: Any, constants: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
-    return list(core.eval_jaxpr(jaxpr, constants, *arguments))
+    return list(eval_jaxpr(*opened(closed), *arguments))
 
 
 def with_constants_as_inputs(closed: Any) -> Any:

@@ -16,8 +16,7 @@ from .listeners import listen, watch_jax
 from .watcher import Watcher
 
 FILTERING = "jax_traceback_filtering"
-_watchers: list[Watcher] = []  # blocks may nest
-_filtering: list[object] = []  # the option as it was before each
+_blocks: list[tuple[Watcher, object]] = []  # they may nest; each with that option as it was before
 
 
 class BlockJournal(Journal):
@@ -35,25 +34,24 @@ def begin(how: Observe) -> None:
     _forget_what_was_compiled()
     journal = BlockJournal(how.folder)
     journal.open()
-    _watchers.append(watch_jax(journal, StartupSettings(None), how))
+    _blocks.append((watch_jax(journal, StartupSettings(None), how), jax.config.values[FILTERING]))
     hooks.choose_paths_again()
-    _filtering.append(jax.config.values[FILTERING])
     jax.config.update(FILTERING, "off")  # or the frame that raised is hidden
 
 
 def end(error: BaseException | None) -> None:
-    watcher = _watchers.pop()
+    watcher, filtering = _blocks.pop()
     if error is not None:
         watcher.journal.program_failed(error)
     watcher.close()
-    jax.config.update(FILTERING, _filtering.pop())
+    jax.config.update(FILTERING, filtering)
     resume()
 
 
 def resume() -> None:
     """Listen as before the last block began."""
-    if _watchers:
-        listen(_watchers[-1])
+    if _blocks:
+        listen(_blocks[-1][0])
     else:
         hooks.install(Between())
         transformations.stop_watching()

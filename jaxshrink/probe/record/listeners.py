@@ -18,17 +18,9 @@ from .watcher import Watcher
 
 def watch_jax(journal: Journal, settings: StartupSettings, how: Observe) -> Watcher:
     """It takes the place of any earlier one."""
-    kind: type[Watcher] = Watcher
-    if how.audit:
-        kind = Auditor
-    elif how.nan:
-        kind = NanWatcher
-    elif how.members:
-        kind = MemberWatcher
-    elif how.mend == "NaNs":
-        kind = NanMender
-    elif how.costs:
-        kind = Meter
+    kinds: dict[type[Watcher], bool] = {Auditor: how.audit, NanWatcher: how.nan, MemberWatcher: how.members}
+    kinds |= {NanMender: how.mend == "NaNs", Meter: how.costs}
+    kind = next((kind for kind, is_wanted in kinds.items() if is_wanted), Watcher)
     watcher = kind(journal, settings, how)
     listen(watcher, how.transformed_values)
     if isinstance(watcher, MemberWatcher):

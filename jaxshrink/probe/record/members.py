@@ -42,14 +42,13 @@ class MemberWatcher(Watcher):
             return arrays[through or 0]
 
         if through is not None:
-            plain = [jax.random.key_data(x) if i in keys else x for i, x in enumerate(given)]
+            plain = list(map(compat.without_keys, given))
             shape = jax.ShapeDtypeStruct(plain[through].shape, compat.type_of(plain[through]).dtype)
             operands[through - len(closed_over)] = jax.pure_callback(keep, shape, *plain)
         axes = tuple(kept.params["in_axes"]), list(kept.params["out_axes"])
         options = {"axis_name": kept.params["axis_name"], "axis_size": kept.params["size"]}
-        return list(
-            jax.vmap(lambda *member: tracing.evaluated(kept.jaxpr, member), *axes, **options)(*operands)
-        )
+        mapped = jax.vmap(lambda *member: tracing.evaluated(kept.jaxpr, member), *axes, **options)
+        return list(mapped(*operands))
 
     def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
         try:
@@ -70,14 +69,14 @@ class MemberWatcher(Watcher):
         for i, dtype in keys.items():
             arrays[i] = jax.random.wrap_key_data(arrays[i], impl=compat.key_implementation(dtype))
         jaxpr, closed_over = compat.opened(kept.jaxpr)
-        function = jax.jit(functools.partial(tracing.evaluated_with, jaxpr))
+        function = jax.jit(functools.partial(tracing.eval_jaxpr, jaxpr))
         failing: list[Any] = []
         tried = min(kept.params["size"], MOST_MEMBERS)
         for index in range(tried):
             pairs = zip(arrays[len(closed_over) :], kept.params["in_axes"])
             member = [array[(*[slice(None)] * axis, index)] for array, axis in pairs]
             try:
-                jax.block_until_ready(function(arrays[: len(closed_over)], member))
+                jax.block_until_ready(function(arrays[: len(closed_over)], *member))
             except Exception:
                 small = [(n, x) for n, x in zip(kept.names, member) if x.size <= LARGEST_SHOWN]
                 values = {n: _text(x) for n, x in small if not compat.is_key(x.dtype)}

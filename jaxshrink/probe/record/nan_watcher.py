@@ -15,13 +15,13 @@ import numpy as np
 from .. import compat
 from ..capture import origins
 from ..compat import fast_calls, hooks
+from ..compat.arrays import is_in_host_memory
 from ..compat.hooks import Computation
 from ..protocol import NanMade, NanMasked, NanUnexplained, WrongResult, log_fault
 from ..values.compare import disagreement
 from ..values.evaluate import typed
 from ..values.nans import FOREIGN, Maker, NanTracker, masks_nans, nans_in, which_have_nans
 from .auditor import SECONDS
-from .donations import Donations
 from .nan_makers import save_maker
 from .watcher import MOST_DATA, Watcher
 
@@ -34,7 +34,7 @@ class NanWatcher(Watcher):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._donations = Donations()
+        self._copies: dict[tuple[int, int], Any] = {}  # by the computation and the argument's position
         self._carried: dict[int, NanMade] = {}  # by the id of a live array that has NaNs
         self._explained: dict[Any, NanMade | None] = {}
         self._standing: list[NanMade] = []
@@ -46,10 +46,8 @@ class NanWatcher(Watcher):
 
     def hears_later_calls(self, computation: Computation) -> bool:
         """One host cannot repeat a call by itself."""
-        can_repeat = (
-            self.sees_fast_calls and not computation.overwritten and not hooks.has_joined_other_hosts()
-        )
-        return not can_repeat or super().hears_later_calls(computation)
+        cannot_repeat = not self.sees_fast_calls or computation.overwritten or hooks.has_joined_other_hosts()
+        return bool(cannot_repeat) or super().hears_later_calls(computation)
 
     def fast_call(self, function: Any, arguments: Any, keywords: Any, results: Any) -> None:
         """Only a call that takes or gives a NaN is repeated, to be heard."""
@@ -69,7 +67,7 @@ class NanWatcher(Watcher):
 
     def run(self, computation: Computation, arguments: Sequence[Any], proceed: Callable[[], Any]) -> Any:
         computation.calls, self._skipped = computation.calls + self._skipped, 0
-        kept = self._donations.outliving(computation, arguments)
+        kept = self._outliving(computation, arguments)
         known = [self._carried[id(argument)] for argument in arguments if id(argument) in self._carried]
         stops_at_nan = bool(jax.config.jax_debug_nans)
         with compat.configured(debug_nans=False):
@@ -86,6 +84,22 @@ class NanWatcher(Watcher):
             raise error
         self._count_down()
         return results
+
+    def _outliving(self, computation: Computation, arguments: Sequence[Any]) -> list[Any]:
+        """With a copy of each that the call is about to overwrite."""
+        kept = list(arguments)
+        for position in computation.overwritten:
+            if hasattr(kept[position], "is_deleted") and not kept[position].is_deleted():
+                kept[position] = self._copy(kept[position], (computation.number, position))
+        return kept
+
+    def _copy(self, array: Any, place: tuple[int, int]) -> Any:
+        if not is_in_host_memory(array):
+            return jax.numpy.copy(array)
+        if place not in self._copies:  # a new one each time would cost more in page faults than the copy
+            self._copies[place] = np.empty(array.shape, array.dtype)
+        np.copyto(self._copies[place], np.asarray(array))
+        return self._copies[place]
 
     def _count_down(self) -> None:
         self._calls_left -= 1

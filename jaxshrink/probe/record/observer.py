@@ -63,7 +63,7 @@ def main(how: Observe) -> None:
         if how.module:
             runpy.run_module(how.script, run_name="__main__", alter_sys=True)
         else:
-            run_as_main(how.script, followed=bool(how.trail))
+            _run_as_main(how.script, followed=bool(how.trail))
     except SystemExit as error:
         if error.code not in (0, None):
             failed([*pytest_plugin.errors, error][0], error.code if isinstance(error.code, int) else 1)
@@ -101,7 +101,7 @@ def _end_once_idle(real: bool, status: int) -> None:
     threading.Thread(target=end, daemon=True).start()
 
 
-def run_as_main(script: str, followed: bool = False) -> None:
+def _run_as_main(script: str, followed: bool) -> None:
     """Unlike `runpy.run_path`, this leaves `__main__` in place for threads and exit handlers."""
     path = os.path.normpath(os.path.join(frames.START, script))
     main: Any = type(sys)("__main__")

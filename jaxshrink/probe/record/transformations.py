@@ -142,7 +142,7 @@ class Saver:
                 self._places.add(place)
                 self._announce(list(zip(numbers, arguments)), "first call")
 
-        plain = [[jax.random.key_data(x) if _is_key(x) else x for x in arguments] for _, arguments in saved]
+        plain = [list(map(compat.without_keys, arguments)) for _, arguments in saved]
         with keeping.applying_all():
             jax.debug.callback(see, plain, results)
 
@@ -164,8 +164,7 @@ class Saver:
                     for expands in (True, False):
                         capture = KeepingCapture(self._watcher.journal.encoder(array_bytes), expands)
                         text, number = json.dumps({**capture.whole(jaxpr), **settings}), next(self._numbers)
-                        with open(os.path.join(self._watcher.journal.folder, f"{number}.json"), "w") as file:
-                            file.write(text)
+                        self._watcher.journal.write_file(f"{number}.json", text)
                         saved.append((not expands, number, compat.opened(jaxpr)[1]))
                         if not capture.has_expanded:
                             break
@@ -188,10 +187,6 @@ def _derivatives(call: Call) -> list[Any]:
     if call.name in RETURN_A_FUNCTION:
         returned[1]()
     return results
-
-
-def _is_key(value: Any) -> bool:
-    return compat.is_key(getattr(value, "dtype", np.bool_))
 
 
 def _has_nan(arrays: Sequence[Any]) -> bool:
