@@ -25,7 +25,7 @@ from jaxshrink.jaxpr.program.values import value_of
 from jaxshrink.probe import compat
 from jaxshrink.probe.capture.computation import capture_computation
 from jaxshrink.probe.capture.encode import Encoder
-from jaxshrink.probe.check.jobs import MOST_DATA, Types
+from jaxshrink.probe.check.jobs import MOST_DATA, Job
 from jaxshrink.probe.check.release import describe
 from jaxshrink.probe.compat import hooks
 
@@ -157,7 +157,7 @@ def exact_difference(program: Program) -> str | None:
 def public_difference(recording: Recording) -> str | None:
     """How the public form differs: in any variable's type, or, in everyday style, in its numbers."""
     program = recording.program
-    job = Types(0, "")
+    job = Job("types", 0, "")
     answer = hand_over(program, job, LastLine.NOTE, job.note)
     types = {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
     for var in program.main.definitions():

@@ -9,12 +9,12 @@ from jaxshrink.jaxpr.program import Program, Type
 from jaxshrink.jaxpr.program.decode import decode_type
 from jaxshrink.jaxpr.program.edits import settled
 from jaxshrink.jaxpr.program.model import CUSTOM_RULES, TRANSFORMATIONS
-from jaxshrink.probe.check.jobs import Types
+from jaxshrink.probe.check.jobs import Job
 
 
 def inferred(program: Program) -> dict[int, Type]:
     """The type of each variable, by id. Raises what JAX raises."""
-    job = Types(0, "", keep=bool(program.walk(*TRANSFORMATIONS, *CUSTOM_RULES)))
+    job = Job("types", 0, "", keep=bool(program.walk(*TRANSFORMATIONS, *CUSTOM_RULES)))
     answer = comparison.hand_over(program, job, LastLine.NOTE, job.note)
     return {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
 

@@ -69,6 +69,10 @@ def test_bare_assertions_differ_by_the_function_that_raised():
     assert first.same_as(first) and not first.same_as(second)
 
 
+def test_a_signal_without_a_name_is_a_crash_too():
+    assert from_output(-40, "").summary == "SIG40"
+
+
 def test_silent_crashes_differ_by_phase_but_match_a_plain_run():
     assert not crashed("compile", 11, "").same_as(crashed("run", 11, ""))
     assert crashed("compile", 11, "").same_as(from_output(-11, "some log line"))

@@ -165,7 +165,7 @@ def _trial(repro: Repro, bench: Bench, program: Program, setting: str | None, co
     bench.session.log.count_check()
     source = bench.printed(program, LastLine.HAND_OVER)
     source = under(setting, source) if setting else source
-    return bench.session.machine.ask("timedcall", source, _seconds(repro) + compare, compare=compare)
+    return bench.session.machine.ask("timed_call", source, _seconds(repro) + compare, compare=compare)
 
 
 def _seconds(repro: Repro) -> float:

@@ -4,5 +4,3 @@ from jaxshrink.judge.contract import Candidate, Contract, Control, Stay
 from jaxshrink.judge.criterion import SameFailure
 from jaxshrink.judge.judge import Judge
 from jaxshrink.judge.trials import Trials
-
-__all__ = ["Candidate", "Contract", "Control", "Judge", "SameFailure", "Stay", "Trials"]

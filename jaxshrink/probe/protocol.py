@@ -48,7 +48,7 @@ class Observe(Message):
     machine: dict[str, str] = field(default_factory=dict)  # the settings that a repro need not make itself
     unhindered: bool = False  # the program runs for its own sake, and this once
     every_call: bool = False  # wait for each call, whatever that costs
-    seeks_a_hang: bool = False  # with `every_call`: time each call, but let the program run ahead of it
+    runs_ahead: bool = False  # of its calls once one has called back, since waiting could hide a deadlock
     audit: bool = False  # check each call's results
     nan: bool = False  # look for NaNs in each call's results
     real: bool = False  # this is the user's own run, which must end as it would without us

@@ -8,10 +8,11 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 WIDTH = 128  # one record, overwritten in place, so the file does not grow with the steps
+POLL_SECONDS = 0.005
 
 
 class Marker:
@@ -49,23 +50,25 @@ class Marker:
                 self._under_way = [other for other in self._under_way if other is not step]
             self._write()
 
-    def follow(self, computation: int, call: int, wait: Callable[[], object]) -> None:
+    def follow(self, computation: int, call: int, results: Sequence[Any]) -> None:
         """For a call that the program does not wait for. A thread of ours does, and the program goes on."""
         if self._dispatched is None:
             self._dispatched = queue.SimpleQueue()
             threading.Thread(target=self._wait_for_each, args=[self._dispatched], daemon=True).start()
-        self._dispatched.put((computation, call, wait))
+        self._dispatched.put((computation, call, results))
 
     def _wait_for_each(self, dispatched: queue.SimpleQueue[Any]) -> None:
         while True:
-            computation, call, wait = dispatched.get()
+            computation, call, results = dispatched.get()
             self._running = ["run", computation, call, time.time()]
             self._write()
-            with contextlib.suppress(Exception):  # the program will meet it; or it has donated the result
-                wait()
+            with contextlib.suppress(Exception):  # the program has donated the result
+                # A daemon thread that waits inside jaxlib would abort the process when Python ends.
+                while not all(result.is_ready() for result in results):
+                    time.sleep(POLL_SECONDS)
             for step in self._under_way[:]:  # so far, it may only have waited for its turn
                 step[-1] = time.time()
-            self._running, wait = [], None
+            self._running, results = [], ()
             self._write()
 
     def _write(self) -> None:

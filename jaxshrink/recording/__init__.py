@@ -4,8 +4,3 @@ from jaxshrink.recording.evidence import DidNotFail, Evidence
 from jaxshrink.recording.given import Given, GivenRecording, opened
 from jaxshrink.recording.recording import VANISHED, Nan, Recording, Unreadable
 from jaxshrink.recording.subject import Subject
-
-__all__ = [
-    "VANISHED", "DidNotFail", "Evidence", "Given", "GivenRecording", "Nan", "Recording", "Subject",
-    "Unreadable", "opened",
-]  # fmt: skip

@@ -83,6 +83,13 @@ class Evidence:
     def is_users_fault(self) -> bool:
         return any(finding.blames == "user" for finding in self.session.log.findings)
 
+    @property
+    def complaint(self) -> str:
+        """The message with which the program ended, and the line of its own that it came from."""
+        end = self.recording.last(ProgramFailed)
+        line = self.subject.line(*end.place[0][:2]) if end and end.place else None
+        return f"{end.message} {line or ''}" if end else ""
+
     @cached_property
     def tokens(self) -> int:
         """Of the script, and of the user's modules that ran."""

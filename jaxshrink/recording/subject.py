@@ -124,7 +124,9 @@ class Subject:
         walls = Free.THE_REAL_RUN if is_real else machine.host.walls(home, self.ours)
         if first and not machine.host.lets_a_run_write_in(cwd, home):
             cwd = self.workplace(first).furnish(home / "work", with_all_code=True)
-        watch["seeks_a_hang"] = bool(hang_after) and not any(watch.values())
+        # A later call that fails unseen is found by another run, so there must be the means for one.
+        can_run_ahead = hang_after or machine.host.may_run_users_code
+        watch["runs_ahead"] = bool(can_run_ahead) and not any(watch.values())
         watch["every_call"] = watch.get("every_call") or hang_after
         command, env = self.command(session, folder, real=is_real, start=str(self.cwd.resolve()), **watch)
         env |= variables or {}

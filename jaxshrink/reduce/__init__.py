@@ -3,5 +3,3 @@
 from jaxshrink.reduce.checkpoints import Checkpoints
 from jaxshrink.reduce.outputs import Outputs
 from jaxshrink.reduce.repro import Confirmed, Repro
-
-__all__ = ["Checkpoints", "Confirmed", "Outputs", "Repro"]

@@ -14,8 +14,3 @@ from jaxshrink.report.result import (
     Size,
     Status,
 )
-
-__all__ = [
-    "FORMAT", "STATEMENT", "Environment", "Fields", "OutputFolder", "Place", "Result", "Route", "Size",
-    "Status", "report_markdown", "scrubbed", "shareable",
-]  # fmt: skip

@@ -66,25 +66,3 @@ INVENTING = [
 # Only this cannot change what a program computes.
 ONLY_PRUNING = [statements.drop_what_never_ran]
 REWRITING = [step for step in PASSES + INVENTING if step not in (*ONLY_PRUNING, statements.delete_statements)]
-
-__all__ = [
-    "CLOSING",
-    "INVENTING",
-    "ONLY_PRUNING",
-    "OPENING",
-    "PASSES",
-    "REWRITING",
-    "Claim",
-    "Code",
-    "CodeContext",
-    "FailingCall",
-    "Module",
-    "claim",
-    "hands_back_only",
-    "left_undone",
-    "merged",
-    "read",
-    "reasons_to_raise",
-    "results_handed_back",
-    "with_an_ending",
-]  # fmt: skip

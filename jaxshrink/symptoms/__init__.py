@@ -2,5 +2,3 @@
 
 from jaxshrink.symptoms.symptom import Diagnosis, SourceRules, Symptom
 from jaxshrink.symptoms.table import diagnose
-
-__all__ = ["Diagnosis", "SourceRules", "Symptom", "diagnose"]

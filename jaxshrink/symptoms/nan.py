@@ -13,7 +13,7 @@ from jaxshrink.jaxpr.graph.sizes import at_element
 from jaxshrink.jaxpr.graph.surgery import edited
 from jaxshrink.jaxpr.program import ZEROS, Program
 from jaxshrink.judge import Stay
-from jaxshrink.probe.protocol import ProgramFailed, TransformationSaved
+from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.recording import Evidence, Nan
 from jaxshrink.report import Fields
 from jaxshrink.search import Pass, Search
@@ -37,18 +37,12 @@ def recognise(evidence: Evidence) -> Sighting | None:
         return HAS_A_NAN, evidence.recording
     if not (evidence.failure and doubts_its_numbers(evidence) and evidence.audit.nan):
         return None
-    if _complains_of_a_nan(evidence) or suspects.is_the_cause(evidence, suspects.A_NAN):
+    complains = re.search(ABOUT_A_NAN, evidence.complaint) and not re.search(
+        NANS_ON_BOTH_SIDES, evidence.complaint
+    )
+    if complains or suspects.is_the_cause(evidence, suspects.A_NAN):
         return HAS_A_NAN, evidence.audit
     return None
-
-
-def _complains_of_a_nan(evidence: Evidence) -> bool:
-    """In its message, or in the check that fails."""
-    end = evidence.recording.last(ProgramFailed)
-    if end is None or re.search(NANS_ON_BOTH_SIDES, end.message):
-        return False
-    check = evidence.subject.line(*end.place[0][:2]) if end.place else None
-    return bool(re.search(ABOUT_A_NAN, f"{end.message} {check or ''}"))
 
 
 def is_in_a_composite(made: Nan) -> bool:

@@ -8,7 +8,7 @@ from jaxshrink.errors import Declined
 from jaxshrink.jaxpr import graph
 from jaxshrink.jaxpr.emit import LastLine
 from jaxshrink.jaxpr.program import ONES, ZEROS, Assertion, Program, Style
-from jaxshrink.probe.protocol import ProgramFailed, TransformationSaved
+from jaxshrink.probe.protocol import TransformationSaved
 from jaxshrink.recording import Evidence, Recording
 from jaxshrink.symptoms import suspects
 from jaxshrink.symptoms.bench import Bench, Stages, Start, filled
@@ -24,17 +24,10 @@ def recognise(evidence: Evidence) -> Sighting | None:
     is_asked_for = evidence.session.options.compare and not evidence.failure
     if not (evidence.can_run_again and doubts_its_numbers(evidence)):
         return None
-    if not (is_asked_for or _fails_a_comparison(evidence)):
+    if not (is_asked_for or re.search(A_COMPARISON, evidence.complaint)):
         return None
     mended = evidence.again("to compare JAX's functions with NumPy's", by_numpy=[])
     return (DISAGREES, mended) if _calls(mended) else None
-
-
-def _fails_a_comparison(evidence: Evidence) -> bool:
-    end = evidence.recording.last(ProgramFailed)
-    if not (end and end.place):
-        return False
-    return bool(re.search(A_COMPARISON, f"{end.message} {evidence.subject.line(*end.place[0][:2])}"))
 
 
 def _calls(recording: Recording) -> list[int]:

@@ -85,7 +85,7 @@ def bisect_file(
     if (first := search["first"]) and (last := search["last"]) and first > last:
         raise UsageError(f"--from {first} is newer than --to {last}.")
     script = load(path)
-    header = read_header(script.text)
+    header = read_header(script.text, script.path.parent)
     needs = header or Header(None, (*script.requirements, *sorted(imported_packages(script.text) & KNOWN)))
     if launcher.target:
         needs = replace(needs, requirements=without_device_packages(needs.requirements))

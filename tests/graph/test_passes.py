@@ -80,7 +80,7 @@ def handed_over(program, ending=LastLine.HAND_OVER, note=None):
 
 
 def inferred(program):
-    job = jobs.Types(10, "")
+    job = jobs.Job("types", 10, "")
     answer = job(*handed_over(program, LastLine.NOTE, job.note))
     return {number: decode_type(answer["types"][index]) for number, index in answer["variables"]}
 

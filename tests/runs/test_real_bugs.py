@@ -98,6 +98,23 @@ def test_a_deadlock_survives_being_watched(project):
     assert project.run_repro().returncode == 0  # a later JAX has the fix
 
 
+def test_a_program_with_callbacks_runs_ahead_of_its_calls_as_it_would_unwatched(project):
+    case = (CASES / "progress-callback-deadlock" / "failing.py").read_text()
+    program = """
+        import threading
+        went_on, waits = threading.Event(), []
+        log = lambda is_second: waits.append(not is_second or went_on.wait(20))
+        step = jax.jit(lambda x, is_second: [jax.debug.callback(log, is_second), x + x][1])
+        step(np.ones(4096), False).block_until_ready()
+        result = step(np.ones(4096), True)
+        went_on.set()
+        result.block_until_ready()
+        assert waits == [True, True]
+    """
+    project.write(program, imports=case[: case.index('"""')] + IMPORTS)
+    assert project.shrink("--attempts", "1", python=None).result["status"] == "not-reproduced"
+
+
 def test_a_nan_inside_a_method_of_jaxs_is_not_reduced_to_its_division(project):
     header = (CASES / "sort-seventeen-operands" / "failing.py").read_text()
     program = """

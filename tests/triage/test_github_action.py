@@ -12,7 +12,7 @@ import pytest
 import yaml
 from markdown_it import MarkdownIt
 
-from jaxshrink.execute.environments import cache_folder
+from jaxshrink.execute.environments import cache, cache_folder
 from jaxshrink.triage import sandbox
 
 FOLDER = Path(__file__).parents[2] / "action"
@@ -99,3 +99,9 @@ def test_actionlint_accepts_the_workflow_with_the_action(tmp_path):
     workflow.write_text(text.replace("OWNER/jaxshrink/action@COMMIT", "./action"))
     done = subprocess.run(["actionlint"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_the_cache_fits_well_within_the_14_gb_of_a_runner(monkeypatch):
+    variables = ACTION["runs"]["steps"][-1]["env"]
+    monkeypatch.setenv("JAXSHRINK_CACHE_GB", variables["JAXSHRINK_CACHE_GB"])
+    assert cache.size_limit() <= 7e9 and variables["UV_NO_CACHE"] == "true"

@@ -2,5 +2,3 @@
 
 from jaxshrink.execute.confinement.walls import Means, Walls
 from jaxshrink.execute.confinement.witness import Witness
-
-__all__ = ["Means", "Walls", "Witness"]

@@ -6,20 +6,3 @@ from jaxshrink.execute.environments.choice import Interpreter, choose_interprete
 from jaxshrink.execute.environments.header import Header, read_header, without_header, write_header
 from jaxshrink.execute.environments.packages import has_all, installed, pins_of
 from jaxshrink.execute.environments.releases import Release, find_release
-
-__all__ = [
-    "Header",
-    "Interpreter",
-    "Release",
-    "borrowing",
-    "build",
-    "cache_folder",
-    "choose_interpreter",
-    "find_release",
-    "has_all",
-    "installed",
-    "pins_of",
-    "read_header",
-    "without_header",
-    "write_header",
-]

@@ -3,17 +3,3 @@
 from jaxshrink.execute.failure.fingerprint import fingerprint, headline
 from jaxshrink.execute.failure.output import crashed, exceptions_in, from_output
 from jaxshrink.execute.failure.record import BACKEND_ERRORS, Failure, Kind, Phase, digest_of, raised
-
-__all__ = [
-    "BACKEND_ERRORS",
-    "Failure",
-    "Kind",
-    "Phase",
-    "crashed",
-    "digest_of",
-    "exceptions_in",
-    "fingerprint",
-    "from_output",
-    "headline",
-    "raised",
-]

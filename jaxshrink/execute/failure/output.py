@@ -20,7 +20,8 @@ def crashed(phase: Phase | None, number: int, output: str) -> Failure:
     """The failure of a process that signal `number` ended. Its message is the fatal line, if any."""
     words = _LAST_WORDS.search(output)
     message = output[words.start() :][:4000].strip() if words else ""
-    return Failure("crash", phase, signal.Signals(number).name, message)
+    name = signal.Signals(number).name if number in list(signal.Signals) else f"SIG{number}"
+    return Failure("crash", phase, name, message)
 
 
 def from_output(status: int, output: str) -> Failure | None:

@@ -17,32 +17,3 @@ from jaxshrink.execute.machines.target import (
     without_device_packages,
 )
 from jaxshrink.execute.machines.target_machine import LAUNCHER, TargetMachine
-
-__all__ = [
-    "CARDS",
-    "CHECK",
-    "DEVICE_HELD",
-    "DOWNLOAD_MEGABYTES",
-    "LAUNCHER",
-    "NEEDS_THE_DEVICE",
-    "NOT_CHECKED",
-    "NO_MEANS",
-    "OLDEST_TARGET_JAX",
-    "CommandMachine",
-    "DeviceMachine",
-    "Host",
-    "Isolation",
-    "Machine",
-    "Outcome",
-    "SettingMachine",
-    "Source",
-    "Step",
-    "Target",
-    "TargetMachine",
-    "device_is_held",
-    "find_target",
-    "read_step",
-    "under",
-    "variables",
-    "without_device_packages",
-]  # fmt: skip

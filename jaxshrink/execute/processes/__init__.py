@@ -3,5 +3,3 @@
 from jaxshrink.execute.processes.child import Child, Ending, Free, Limit, run
 from jaxshrink.execute.processes.lifetime import scratch_folder
 from jaxshrink.execute.processes.means import best_means, means_for_a_stranger
-
-__all__ = ["Child", "Ending", "Free", "Limit", "best_means", "means_for_a_stranger", "run", "scratch_folder"]

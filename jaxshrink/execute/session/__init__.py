@@ -5,8 +5,3 @@ from jaxshrink.execute.session.finding import Blame, Finding, Run, of_the_repro
 from jaxshrink.execute.session.log import Log, Progress
 from jaxshrink.execute.session.options import Options
 from jaxshrink.execute.session.session import Environment, Session
-
-__all__ = [
-    "Blame", "Clock", "Environment", "Finding", "Log", "Options", "Progress", "Run", "Session",
-    "of_the_repro",
-]  # fmt: skip

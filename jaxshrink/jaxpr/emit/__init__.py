@@ -1,6 +1,6 @@
 """Program in, Python source out, in the spellings of a given release."""
 
-from jaxshrink.jaxpr.emit import (  # noqa: F401  (each adds its rules to the table)
+from jaxshrink.jaxpr.emit import (
     arithmetic,
     control,
     effects,
@@ -19,5 +19,3 @@ from jaxshrink.jaxpr.emit.expr import Unprintable
 from jaxshrink.jaxpr.emit.module import LastLine, PrintedFile, emit, unprintable
 from jaxshrink.jaxpr.emit.release import JaxApi
 from jaxshrink.jaxpr.emit.rules import has_public_form
-
-__all__ = ["JaxApi", "LastLine", "PrintedFile", "Unprintable", "emit", "has_public_form", "unprintable"]

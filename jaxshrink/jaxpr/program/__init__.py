@@ -15,9 +15,3 @@ from jaxshrink.jaxpr.program.model import (
 )
 from jaxshrink.jaxpr.program.params import BlockParam, Built, Dtype, Named, Opaque, Sharding
 from jaxshrink.jaxpr.program.values import ONES, ZEROS, Data, Fill, Noise, Ramp, Value
-
-__all__ = [
-    "DEVICE_COUNT_FLAG", "ONES", "ZEROS", "Argument", "Assertion", "Atom", "Axis", "Block", "BlockParam",
-    "Budget", "Built", "Const", "Context", "Data", "Dtype", "Equation", "Fill", "Frame", "Named", "Noise",
-    "Opaque", "Origin", "Program", "Ramp", "Sharding", "Style", "Type", "Value", "Var",
-]  # fmt: skip

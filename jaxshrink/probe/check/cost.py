@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -25,12 +25,14 @@ def costs(function: Any, arguments: Sequence[Any], clock: str | None) -> dict[st
         amounts["memory"] = analysis.temp_size_in_bytes
     started = time.monotonic()
     if clock:
-        amounts["run"] = _seconds_of_a_call(compiled, arguments, getattr(time, clock))
+        amounts["run"] = statistics.median(timed_calls(compiled, arguments, clock, ENOUGH_SECONDS))
     waited = time.monotonic() - started
     return {"amounts": amounts, "waited": waited, "operations": operations(compiled.as_text() or "")}
 
 
-def _seconds_of_a_call(compiled: Any, arguments: Sequence[Any], now: Callable[[], float]) -> float:
+def timed_calls(compiled: Any, arguments: Sequence[Any], clock: str, enough: float) -> list[float]:
+    now = getattr(time, clock)
+
     def timed() -> float:
         given = [x.copy() if isinstance(x, jax.Array) else x for x in arguments]  # it may donate them
         given = jax.block_until_ready(jax.device_put(given))
@@ -40,6 +42,6 @@ def _seconds_of_a_call(compiled: Any, arguments: Sequence[Any], now: Callable[[]
 
     first = timed()
     seconds = [first if first > NEEDS_NO_WARM_UP else timed()]
-    while len(seconds) < MOST_CALLS and sum(seconds) < ENOUGH_SECONDS:
+    while len(seconds) < MOST_CALLS and sum(seconds) < enough:
         seconds.append(timed())
-    return statistics.median(seconds)
+    return seconds

@@ -1,14 +1,12 @@
 """What a worker can find out about a candidate, which hands over its function and arguments.
 
-A candidate for `Types` or `Record` passes each value through `note`, with its variable's number.
+A candidate for `types`, `record` or `stuck` passes each value through `note`, with its variable's number.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import os
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +23,7 @@ from ..values import counterparts, derivatives
 from ..values.compare import disagreement
 from ..values.evaluate import CannotEvaluate, Evaluator, bind_unsharded, typed
 from ..values.loops import LoopFollower, LoopIsStuck
-from .cost import costs
+from .cost import costs, timed_calls
 from .memory import memory_plan
 from .vetting import is_harmless
 
@@ -33,51 +31,131 @@ note_p = tracing.marking_primitive("note")
 MOST_DATA = 1 << 30
 # A loop that made-up values keep going for longer is taken to be endless.
 ITERATIONS = 1000
-TIMED_CALLS, TIMING_SECONDS = 20, 0.2
+TIMING_SECONDS = 0.2
 
 
 class Job:
-    def __init__(self, seconds: float, folder: str, **options: Any) -> None:
-        self.seconds, self.folder, self.options = seconds, folder, options
+    """A request names one of the methods that take no argument."""
 
-    def note(self, number: int, value: Any) -> Any:
-        return value
+    def __init__(self, name: str, seconds: float, folder: str, **options: Any) -> None:
+        self._name, self._seconds, self._options = name, seconds, options
+        self._encoder = Encoder(rename=False) if name == "types" else Encoder(folder, MOST_DATA)
+        self._types: dict[int, int] = {}
 
     def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        raise NotImplementedError
+        self.function, self.arguments = function, arguments
+        return getattr(self, self._name)()
 
-    def traced(self, function: Any, arguments: Sequence[Any]) -> int:
-        """Trace the function, and count its equations. With `keep`, no transformation is applied."""
-        if not self.options.get("keep"):
-            return compat.count_equations(jax.make_jaxpr(function)(*arguments))
+    def note(self, number: int, value: Any) -> Any:
+        if self._name == "types":
+            self._types[number] = self._encoder.type(compat.type_of(value))
+            return value
+        is_array = type(compat.type_of(value)).__name__ in ("ShapedArray", "ConcreteArray")
+        return note_p.bind(value, number=number) if is_array else value
+
+    def count(self) -> int:
+        """The equations that the function traces to. With `keep`, no transformation is applied."""
+        if not self._options.get("keep"):
+            return compat.count_equations(jax.make_jaxpr(self.function)(*self.arguments))
         with keeping_all():
             capture = KeepingCapture(Encoder(), strict=True)
             capture.order = 1  # so that every custom rule is traced
-            return _count(capture.whole(jax.make_jaxpr(function)(*arguments))["main"])
+            return _count(capture.whole(jax.make_jaxpr(self.function)(*self.arguments))["main"])
+
+    def types(self) -> Any:
+        """The type that JAX infers for each variable."""
+        self.count()
+        return {"types": self._encoder.types, "variables": list(self._types.items())}
+
+    def record(self) -> Any:
+        """The first value of each variable, evaluated one operation at a time."""
+        recorder = Recorder(self._seconds, self._encoder)
+        with contextlib.suppress(CannotEvaluate):  # what was reached is still of use
+            recorder.evaluate(*self._traced())
+        return list(recorder.values.items())
+
+    def stuck(self) -> Any:
+        """The loop that does not end, by a variable of its carry; and each variable's value at that time."""
+        follower, encode = LoopFollower(self._seconds), self._encoder.array
+        try:
+            follower.evaluate(*self._traced())
+        except LoopIsStuck as stuck:
+            body = compat.opened(stuck.loop.params["body_jaxpr"])[0]
+            return {
+                "variable": next(e for e in body.eqns if e.primitive is note_p).params["number"],
+                "rounds": stuck.rounds,
+                "repeats": stuck.repeats,
+                "carry": list(map(encode, stuck.carry)),
+                "values": [(number, encode(value)) for number, value in follower.noted.items()],
+            }
+        return None
+
+    def ends(self) -> bool:
+        """Raises unless every loop ends."""
+        Lazy(self._seconds, ITERATIONS).evaluate(*self._traced())
+        return True
+
+    def results(self) -> Any:
+        return list(map(self._encoder.array, self._compiled_results()))
+
+    def compare(self) -> Any:
+        """How the compiled function's results are wrong, if they are. `expected` names .npy files."""
+        expected = self._options.get("expected")
+        expected = expected and list(map(np.load, expected))
+        return disagreement(*self._traced(), self._compiled_results(), self._seconds, expected)
+
+    def timed_call(self) -> Any:
+        """How long a call takes. Given `compare` seconds, also whether its results are right."""
+        compiled = self.function.lower(*self.arguments).compile()
+        seconds, agrees = min(timed_calls(compiled, self.arguments, "perf_counter", TIMING_SECONDS)), None
+        if limit := self._options["compare"]:
+            with contextlib.suppress(Exception):  # one operation alone may fail as the whole did
+                agrees = disagreement(*self._traced(), self._compiled_results(), limit) is None
+        return {"seconds": seconds, "agrees": agrees}
+
+    def stablehlo(self) -> Any:
+        return self.function.lower(*self.arguments).as_text()
+
+    def nan_in_gradient(self) -> Any:
+        return derivatives.nan_in_gradient(self.function, self.arguments, self._options["infinities"])
+
+    def wrong_derivative(self) -> Any:
+        return derivatives.wrong_derivative(self.function, self.arguments)
+
+    def wrong_map(self) -> Any:
+        return derivatives.wrong_map(self.function, self.arguments, self._options["in_axes"])
+
+    def unlike_numpy(self) -> Any:
+        """The function takes a module first. So do the arguments: JAX's, and its counterpart."""
+        function, (ours, theirs, *given) = self.function, self.arguments
+        return counterparts.unlike_numpy([function(ours, *given)], functools.partial(function, theirs), given)
+
+    def memory(self) -> Any:
+        """What the compiler plans to allocate. Nothing is run."""
+        return memory_plan(self.function.lower(*self.arguments).compile())
+
+    def cost(self) -> Any:
+        return costs(self.function, self.arguments, self._options["clock"])
+
+    def vet(self) -> Any:
+        """What a stored recording needs to know of this JAX before it is read."""
+        harmless = [path for path in self._options["paths"] if is_harmless(path, self._options["libraries"])]
+        return {"harmless": harmless, "config": configuration()}
+
+    def backend(self) -> Any:
+        return [jax.devices()[0].platform, jax.devices()[0].device_kind]
+
+    def _traced(self) -> tuple[Any, list[Any]]:
+        """The function's jaxpr, and the arguments as an evaluator takes them."""
+        jaxpr = jax.make_jaxpr(self.function)(*self.arguments)
+        return jaxpr, [typed(argument, aval) for argument, aval in zip(self.arguments, jaxpr.in_avals)]
+
+    def _compiled_results(self) -> list[Any]:
+        return jax.tree_util.tree_leaves(jax.block_until_ready(self.function(*self.arguments)))
 
 
 def _count(block: dict[str, Any]) -> int:
     return sum((e["primitive"] != "jit") + sum(map(_count, e["blocks"])) for e in block["equations"])
-
-
-def trace(function: Any, arguments: Sequence[Any]) -> tuple[Any, list[Any]]:
-    """The function's jaxpr, and the arguments as an evaluator takes them."""
-    jaxpr = jax.make_jaxpr(function)(*arguments)
-    return jaxpr, [typed(argument, aval) for argument, aval in zip(arguments, jaxpr.in_avals)]
-
-
-class Types(Job):
-    """The type that JAX infers for each variable."""
-
-    def note(self, number: int, value: Any) -> Any:
-        self._types[number] = self._encoder.type(compat.type_of(value))
-        return value
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        self._encoder = Encoder(rename=False)
-        self._types: dict[int, int] = {}
-        self.traced(function, arguments)
-        return {"types": self._encoder.types, "variables": list(self._types.items())}
 
 
 class Recorder(Evaluator):
@@ -94,20 +172,6 @@ class Recorder(Evaluator):
             self._room -= getattr(operands[0], "nbytes", 0)
             self.values[number] = self._encoder.array(operands[0])
         return operands
-
-
-class Record(Job):
-    """The first value of each variable, evaluated one operation at a time."""
-
-    def note(self, number: int, value: Any) -> Any:
-        is_array = type(compat.type_of(value)).__name__ in ("ShapedArray", "ConcreteArray")
-        return note_p.bind(value, number=number) if is_array else value
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        recorder = Recorder(self.seconds, Encoder(self.folder, MOST_DATA))
-        with contextlib.suppress(CannotEvaluate):  # what was reached is still of use
-            recorder.evaluate(*trace(function, arguments))
-        return list(recorder.values.items())
 
 
 class Lazy(Evaluator):
@@ -130,142 +194,3 @@ class Lazy(Evaluator):
 
     def takes_apart(self, equation: Any) -> bool:
         return compat.holds(equation, "while")
-
-
-class StuckLoop(Record):
-    """The loop that does not end, by a variable of its carry; and each variable's value at that time."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        follower, encoder = LoopFollower(self.seconds), Encoder(self.folder, MOST_DATA)
-        try:
-            follower.evaluate(*trace(function, arguments))
-        except LoopIsStuck as stuck:
-            notes = [
-                e for e in compat.opened(stuck.loop.params["body_jaxpr"])[0].eqns if e.primitive is note_p
-            ]
-            return {
-                "variable": notes[0].params["number"],
-                "rounds": stuck.rounds,
-                "repeats": stuck.repeats,
-                "carry": list(map(encoder.array, stuck.carry)),
-                "values": [(number, encoder.array(value)) for number, value in follower.noted.items()],
-            }
-        return None
-
-
-class Ends(Job):
-    """Whether every loop ends."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        Lazy(self.seconds, ITERATIONS).evaluate(*trace(function, arguments))
-        return True
-
-
-class Count(Job):
-    """The equations that the function traces to."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return self.traced(function, arguments)
-
-
-class Results(Job):
-    """The compiled function's results."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        encoder = Encoder(self.folder, MOST_DATA)
-        return [encoder.array(result) for result in jax.tree_util.tree_leaves(function(*arguments))]
-
-
-class Compare(Job):
-    """How the compiled function's results are wrong, if they are. `expected` names .npy files."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        jaxpr, given = trace(function, arguments)
-        expected = self.options.get("expected")
-        expected = expected and [np.load(os.path.join(os.getcwd(), name)) for name in expected]
-        results = jax.tree_util.tree_leaves(jax.block_until_ready(function(*arguments)))
-        return disagreement(jaxpr, given, results, self.seconds, expected)
-
-
-class TimedCall(Job):
-    """How long a call takes. Given `compare` seconds, also whether its results are right, if that shows."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        def timed() -> tuple[float, Any]:
-            given = [x.copy() if isinstance(x, jax.Array) else x for x in arguments]  # it may donate them
-            given = jax.block_until_ready([jax.device_put(x) if np.ndim(x) else x for x in given])
-            started = time.perf_counter()
-            results = jax.block_until_ready(function(*given))
-            return time.perf_counter() - started, results
-
-        results, seconds, agrees = timed()[1], [timed()[0]], None
-        while len(seconds) < TIMED_CALLS and sum(seconds) < TIMING_SECONDS:
-            seconds.append(timed()[0])
-        if limit := self.options["compare"]:
-            with contextlib.suppress(Exception):  # one operation alone may fail as the whole did
-                leaves = jax.tree_util.tree_leaves(results)
-                agrees = disagreement(*trace(function, arguments), leaves, limit) is None
-        return {"seconds": min(seconds), "agrees": agrees}
-
-
-class StableHlo(Job):
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return function.lower(*arguments).as_text()
-
-
-class NanInGradient(Job):
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return derivatives.nan_in_gradient(function, arguments, self.options["infinities"])
-
-
-class WrongDerivative(Job):
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return derivatives.wrong_derivative(function, arguments)
-
-
-class WrongMap(Job):
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return derivatives.wrong_map(function, arguments, self.options["in_axes"])
-
-
-class UnlikeNumpy(Job):
-    """The function takes a module first. So do the arguments: JAX's, and its counterpart."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        ours, theirs, *given = arguments
-        return counterparts.unlike_numpy([function(ours, *given)], functools.partial(function, theirs), given)
-
-
-class Memory(Job):
-    """What the compiler plans to allocate. Nothing is run."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return memory_plan(function.lower(*arguments).compile())
-
-
-class Cost(Job):
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return costs(function, arguments, self.options["clock"])
-
-
-class Vet(Job):
-    """What a stored recording needs to know of this JAX before it is read."""
-
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        harmless = [path for path in self.options["paths"] if is_harmless(path, self.options["libraries"])]
-        return {"harmless": harmless, "config": configuration()}
-
-
-class Backend(Job):
-    def __call__(self, function: Any, arguments: Sequence[Any]) -> Any:
-        return [jax.devices()[0].platform, jax.devices()[0].device_kind]
-
-
-JOBS: dict[str, type[Job]] = {
-    job.__name__.lower(): job
-    for job in (Types, Record, Ends, Count, Results, Compare, Memory, Cost, TimedCall, StableHlo)
-}
-JOBS.update(
-    stuck=StuckLoop, nan_in_gradient=NanInGradient, wrong_derivative=WrongDerivative, wrong_map=WrongMap
-)
-JOBS.update(unlike_numpy=UnlikeNumpy, vet=Vet, backend=Backend)

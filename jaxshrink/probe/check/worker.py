@@ -112,8 +112,8 @@ def answer(checker: Checker, request: Request) -> Answered:
 
     checker.begin(request)
     with as_main(request.path) as names:
-        if request.job in jobs.JOBS:
-            job = jobs.JOBS[request.job](**request.options)
+        if request.job not in ("run", "follow"):
+            job = jobs.Job(request.job, **request.options)
             names.update(note=job.note, probe=probe)
         try:
             if request.job == "follow":

@@ -92,7 +92,7 @@ class Listener:
         """Without the wait, a later computation would get the blame. With it, a deadlock may vanish."""
         self._has_callbacks |= bool(computation.has_callbacks)
         if self.follow and self._has_callbacks and computation.calls > 1 and not computation.overwritten:
-            self.follow(computation.number, computation.calls, lambda: jax.block_until_ready(results))
+            self.follow(computation.number, computation.calls, results)
         else:
             jax.block_until_ready(results)
 

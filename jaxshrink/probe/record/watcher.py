@@ -29,7 +29,7 @@ class Watcher(hooks.Listener):
     def __init__(self, journal: Journal, settings: StartupSettings, how: Observe) -> None:
         self.journal, self.settings, self._how = journal, settings, how
         self._marker = Marker(os.path.join(journal.folder, "step"))
-        self.follow = self._marker.follow if how.seeks_a_hang else None
+        self.follow = self._marker.follow if how.runs_ahead else None
         self._arguments, self._later_calls = Arguments(journal), LaterCalls()
         self._backend_noted = False
         self._lowering_seconds = 0.0  # of the latest computation

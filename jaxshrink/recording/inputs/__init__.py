@@ -3,5 +3,3 @@
 from jaxshrink.recording.inputs.ipython import from_cells
 from jaxshrink.recording.inputs.script import Script, load, read_text, syntax_error
 from jaxshrink.recording.inputs.transcript import is_transcript, transcript_cells
-
-__all__ = ["Script", "from_cells", "is_transcript", "load", "read_text", "syntax_error", "transcript_cells"]

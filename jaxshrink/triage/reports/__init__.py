@@ -4,8 +4,6 @@ from jaxshrink.triage.reports.claims import Claims, read_claims
 from jaxshrink.triage.reports.formats import Report, read_reports
 from jaxshrink.triage.reports.programs import ReportedCode, find_programs
 
-__all__ = ["Claims", "Report", "ReportedCode", "find_programs", "read_claims", "read_reports", "understand"]
-
 
 def understand(report: Report, packages: frozenset[str]) -> tuple[Claims, list[ReportedCode]]:
     return read_claims(report, packages), find_programs(report)
