@@ -1,5 +1,6 @@
 """Start the probe in an interpreter that has no jaxshrink: `python boot.py MODULE MESSAGE`."""
 
+import gc
 import importlib
 import importlib.util
 import os
@@ -23,6 +24,8 @@ def load(module: str) -> Any:
 
 
 def main() -> None:
+    if sys.argv[1] == "check.worker":  # Python's usual rate takes a fifth of importing and tracing
+        gc.set_threshold(50_000)
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != FOLDER]
     if target := os.environ.pop(TARGET_VARIABLE, None):
         load("target").install(target)

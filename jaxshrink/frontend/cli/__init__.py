@@ -1,5 +1,6 @@
 """The command line. It has no logic, and imports the rest only when a command runs."""
 
+import gc
 import sys
 from typing import Any
 
@@ -17,6 +18,7 @@ SUBCOMMANDS = {command.name: command for command in (batch, cache, record, versi
 
 def main(prog_name: str = "jaxshrink") -> Any:
     """`jaxshrink SCRIPT` is the main command, so there is no group: the first word picks any other."""
+    gc.set_threshold(50_000)  # at Python's usual rate, collecting slows imports and large programs
     args = sys.argv[1:]
     command = SUBCOMMANDS.get(args[0], shrink) if args else shrink
     if command is not shrink:
