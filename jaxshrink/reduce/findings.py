@@ -19,7 +19,8 @@ def with_findings(result: Result, evidence: Evidence, repro: Repro | None) -> Re
     places = place_findings("place", result.origins, evidence.recording.run)
     findings = [*(_of_the_repro(repro, result) if repro else places), *made]
     if result.failure and result.blame == "unknown" and not any(finding.blames for finding in findings):
-        findings.append(verdict(result, sorted(third_party_imports(result.repro or ""))))
+        may_be_by_design = bool(repro and repro.diagnosis.symptom.may_be_by_design)
+        findings.append(verdict(result, sorted(third_party_imports(result.repro or "")), may_be_by_design))
     blame = next((finding.blames for finding in findings if finding.blames), result.blame)
     return replace(result, findings=findings, blame=blame)
 

@@ -11,9 +11,9 @@ TELLING = re.compile("at the reference|on the CPU|on cpu")
 WRONG_RULE = re.compile(r"The custom_\w+ rule.* \((\S+):\d+\) (?:is wrong|matters)")
 
 
-def verdict(result: Result, libraries: list[str]) -> Finding:
+def verdict(result: Result, libraries: list[str], may_be_by_design: bool) -> Finding:
     """`libraries` are those that the repro imports besides JAX."""
-    blame, whose, why = _judged(result, libraries)
+    blame, whose, why = _judged(result, libraries, may_be_by_design)
     runs = (Run("the repro" if result.repro else "the program", "fails"),)
     if blame == "unknown":
         return Finding("blame", UNKNOWN, runs, blames=blame)
@@ -21,7 +21,7 @@ def verdict(result: Result, libraries: list[str]) -> Finding:
     return Finding("blame", f"{whose}: {why}.", runs, public, blame)
 
 
-def _judged(result: Result, libraries: list[str]) -> tuple[Blame, str, str]:
+def _judged(result: Result, libraries: list[str], may_be_by_design: bool) -> tuple[Blame, str, str]:
     if result.route == "installation":
         return "installation", "The installation", "even 1 + 1 fails the same way"
     if rule := next(filter(None, map(WRONG_RULE.match, result.why)), None):
@@ -29,15 +29,15 @@ def _judged(result: Result, libraries: list[str]) -> tuple[Blame, str, str]:
         if any(place.library and place.library.startswith(f"{rule[1]}:") for place in result.origins):
             return "library", f"The library {rule[1].split('/')[0]}", why
         return "user", "Your code", why
-    why = _not_the_users(result) if result.repro else ""
-    if not why:
+    why = _passes_elsewhere(result) or ("" if may_be_by_design else _speaks_for_itself(result))
+    if not (result.repro and why):
         return "unknown", "", ""
     if libraries and result.route == "graph":
         return "library", f"The library {' or '.join(libraries)}", f"{why}, and needs a part of it"
     return ("unknown", "", "") if libraries else ("jax", "JAX or XLA", why)
 
 
-def _not_the_users(result: Result) -> str:
+def _passes_elsewhere(result: Result) -> str:
     # Any program compiles faster with a part of the compiler turned off.
     if (result.guilty_pass or result.guilty_flag) and result.kind != "slowdown":
         return "the repro passes with a part of the compiler turned off"
@@ -45,8 +45,10 @@ def _not_the_users(result: Result) -> str:
         return f"the repro passes {control[0]}"
     if result.newest and result.newest.verdict == "passes":
         return "the repro passes on the newest release"
-    if "than NumPy" in result.sentence:  # which it may do by design
-        return ""
+    return ""
+
+
+def _speaks_for_itself(result: Result) -> str:
     # A kernel can crash or go wrong by its author's mistake, and a custom rule can be wrong.
     if result.route != "graph" or any(re.match("pallas_call|custom_|ffi", p) for p in result.primitives):
         return ""

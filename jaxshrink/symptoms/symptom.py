@@ -55,6 +55,7 @@ class Symptom:
     is_in_tracing: bool = False  # or in a transformation's rules, so machine code has no part in it
     may_be_the_installation: bool = False
     may_be_the_compilers: bool = False  # so a pass or a flag of XLA's may be to blame
+    may_be_by_design: bool = False  # so the failure alone blames nobody
     passes_once_fixed: bool = True  # so the repro can serve as a regression test
     passing_is_telling: bool = True  # one run of a changed repro that passes shows what matters
 

@@ -76,5 +76,6 @@ UNLIKE_NUMPY = Symptom(
     NumpyBench,
     criterion=same_words,
     steady_in=("trace",),
+    may_be_by_design=True,
     passing_is_telling=False,
 )

@@ -27,8 +27,9 @@ from jaxshrink.jaxpr.graph.simplicity import simplicity
 from jaxshrink.jaxpr.graph.sizes import free_sizes, with_sizes
 from jaxshrink.jaxpr.graph.starts import flattened, parts
 from jaxshrink.jaxpr.graph.surgery import changed, rebuilt, removed
+from jaxshrink.jaxpr.program import Data
 from jaxshrink.jaxpr.program.decode import decode_program, decode_type
-from jaxshrink.jaxpr.program.edits import settled
+from jaxshrink.jaxpr.program.edits import settled, with_values
 from jaxshrink.probe.capture import (
     dialect,  # noqa: F401  (dialect fills the table of rules)
     origins,
@@ -267,6 +268,13 @@ def test_a_convolution_gets_the_layout_that_needs_no_words(tmp_path):
     program, *_ = original(source([convolution], (1, 1, 1)), tmp_path)
     (equation,) = reduced(program, [graph.operands.reset_parameters], settle).walk("conv_general_dilated")
     assert {axes for _, axes in equation.params["dimension_numbers"].fields} == {(0, 1, 2)}
+
+
+def test_numbers_of_32_bits_are_rounded_too(tmp_path):
+    program, *_ = original(source(["jnp.log(x)"], (2,)), tmp_path)
+    program = with_values(program, [(program.main.inputs[0], Data(np.float32([0, 0.1510923])))])
+    rounded = reduced(program, [graph.values.round_values], settle)
+    assert "[0.0, 0.2]" in emit(rounded, this_release(), LastLine.CALL).text
 
 
 def test_a_value_that_a_custom_rule_loses_is_no_input_of_the_derivative_around_it():

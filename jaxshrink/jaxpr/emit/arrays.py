@@ -71,7 +71,7 @@ class Arrays:
     def _data(self, type: Type, value: Data, module: str) -> Expr:
         if value.array.size <= LARGEST_LITERAL:
             numbers = np.frompyfunc(lambda x: _number(x, type), 1, 1)(value.array.astype(object))
-            given = self._dtype(type, module)
+            given = [] if type.dtype == "bool" else self._dtype(type, module)
             return call(f"{module}.array", np.asarray(numbers, object).tolist(), *given)
         if value not in self._names:
             np.save(buffer := io.BytesIO(), value.array)

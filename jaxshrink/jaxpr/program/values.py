@@ -76,8 +76,7 @@ def complexity(value: Value) -> int:
     if isinstance(value, Fill):
         return 0 if value == ZEROS else 1 if value == ONES else 2 + min(len(repr(value.scalar)), 20)
     if isinstance(value, Data):
-        sample = value.array.ravel()[:32].tolist()
-        return 30 + value.array.size + sum(len(repr(number)) for number in sample)
+        return 30 + value.array.size + sum(len(str(number)) for number in value.array.ravel()[:32])
     return 24 if isinstance(value, Ramp) else 26
 
 
