@@ -69,6 +69,11 @@ def test_bare_assertions_differ_by_the_function_that_raised():
     assert first.same_as(first) and not first.same_as(second)
 
 
+def test_the_order_of_a_set_in_a_message_does_not_count():
+    assert fingerprint("got frozenset({'y', 'x'})") == fingerprint("got frozenset({'x', 'y'})")
+    assert fingerprint("got frozenset({'y', 'x'})") != fingerprint("got frozenset({'x'})")
+
+
 def test_a_signal_without_a_name_is_a_crash_too():
     assert from_output(-40, "").summary == "SIG40"
 

@@ -15,5 +15,5 @@ def test_the_guilty_pass_is_found_in_few_runs_though_xla_needs_another(guilty, m
         runs.extend(groups)
         return ["other" if "pass9" in group else "passes" if guilty in group else "fails" for group in groups]
 
-    assert bisect(NAMES, endings, 2) == guilty
+    assert bisect([NAMES[:1], NAMES[1:]], endings, 2) == guilty
     assert len(runs) <= most_runs

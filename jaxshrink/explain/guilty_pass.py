@@ -98,17 +98,21 @@ def _guilty_name(session: Session, repro: Repro, names: list[str]) -> str | None
         return _endings(session, repro, [without_pass(",".join(group)) for group in groups])
 
     names = names[:MOST_WHEN_TIMED] if repro.diagnosis.symptom.is_timed else names
+    # The first is the likeliest by far. One that results need would keep its whole group failing.
+    groups = [names[:1], [name for name in names[1:] if name not in NEEDED_FOR_RESULTS]]
+    groups += [[name] for name in names[1:] if name in NEEDED_FOR_RESULTS]
     with session.clock.budget(SEARCH_SECONDS):
-        return bisect(names, endings, session.machine.jobs)
+        return bisect(list(filter(None, groups)), endings, session.machine.jobs)
     return None
 
 
-def bisect(names: list[str], endings: Callable[[list[list[str]]], Iterable[Ending]], jobs: int) -> str | None:
-    """A pass without which the repro passes. `endings` runs it without each of some groups of passes.
+def bisect(
+    waiting: list[list[str]], endings: Callable[[list[list[str]]], Iterable[Ending]], jobs: int
+) -> str | None:
+    """A pass of these groups without which the repro passes. `endings` runs it without each.
 
     A group is cleared if the failure stays. Without some, XLA fails in a new way, so those are halved too.
     """
-    waiting = list(filter(None, [names[:1], names[1:]]))  # the first is the likeliest by far
     while groups := waiting[:jobs]:
         halves = []
         for group, ending in zip(groups, endings(groups)):
@@ -116,7 +120,7 @@ def bisect(names: list[str], endings: Callable[[list[list[str]]], Iterable[Endin
                 return group[0]
             if len(group) > 1 and ending != "fails":
                 halves += [group[: len(group) // 2], group[len(group) // 2 :]]
-        waiting[:jobs] = halves
+        waiting = halves + waiting[jobs:]
     return None
 
 

@@ -208,6 +208,11 @@ class NotAudited(Message):
 
 
 @dataclass(frozen=True)
+class RanAhead(Message):
+    """A call was not waited for, so what failed in it may have shown in a later one, or the reverse."""
+
+
+@dataclass(frozen=True)
 class JoinedOtherHosts(Message):
     pass
 

@@ -17,6 +17,7 @@ from jaxshrink.probe.protocol import (
     NanUnexplained,
     NotAudited,
     ProgramFailed,
+    RanAhead,
     WrongResult,
 )
 from jaxshrink.recording.first_words import own_error
@@ -236,10 +237,12 @@ class Evidence:
         refuse_what_is_no_bug(self.session, later)
 
     def _may_have_missed_it(self) -> bool:
-        return not (self.recording.step or self.recording.shows_bad_numbers or self.session.options.compare)
+        recording, step = self.recording, self.recording.step
+        is_known = step and not (step.phase == "run" and recording.events(RanAhead))
+        return not (is_known or recording.shows_bad_numbers or self.session.options.compare)
 
     def _find_the_step(self, attempts: int) -> None:
-        """The failure may have been in a call that was left to JAX's fast path."""
+        """The failure may have been in a call that was left to JAX's fast path, or was not waited for."""
         for _ in range(attempts):
             closer = self.again(
                 "to see which call fails, since watching all of them would have slowed it", every_call=True

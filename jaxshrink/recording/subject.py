@@ -125,7 +125,7 @@ class Subject:
         if first and not machine.host.lets_a_run_write_in(cwd, home):
             cwd = self.workplace(first).furnish(home / "work", with_all_code=True)
         # A later call that fails unseen is found by another run, so there must be the means for one.
-        can_run_ahead = hang_after or machine.host.may_run_users_code
+        can_run_ahead = hang_after or (machine.host.may_run_users_code and not session.options.seeks_a_cost)
         watch["runs_ahead"] = bool(can_run_ahead) and not any(watch.values())
         watch["every_call"] = watch.get("every_call") or hang_after
         command, env = self.command(session, folder, real=is_real, start=str(self.cwd.resolve()), **watch)

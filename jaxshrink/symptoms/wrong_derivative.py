@@ -231,4 +231,5 @@ WRONG_MAP = replace(
     recognise=lambda evidence: suspect(replace(WRONG, kind="wrong-result"), evidence),
     sentence="Gives another result under vmap than in a loop{where}",
     bench=MapBench,
+    is_in_tracing=False,  # the kernel for a batch may be what is wrong
 )

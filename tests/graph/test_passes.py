@@ -319,6 +319,7 @@ def test_a_rule_that_calls_its_own_function_is_printed_once():
     )
     assert len(program.walk("custom_jvp")) == 2
     merged = reduced(program, [graph.transformations.merge_nested_rules], settler())
+    assert "custom(" in emit(removed(merged, merged.walk("exp")), this_release(), LastLine.CALL).text
     assert emit(merged, this_release(), LastLine.CALL).text.count("defjvp") == 1
     function, arguments = handed_over(merged)
     assert np.all(function(*arguments) == 8)  # it would be 4 if the rule did not use itself

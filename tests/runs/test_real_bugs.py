@@ -115,6 +115,20 @@ def test_a_program_with_callbacks_runs_ahead_of_its_calls_as_it_would_unwatched(
     assert project.shrink("--attempts", "1", python=None).result["status"] == "not-reproduced"
 
 
+def test_a_crash_is_not_laid_on_an_earlier_call_that_was_still_running(project):
+    case = (CASES / "progress-callback-deadlock" / "failing.py").read_text()
+    program = """
+        import time
+        step = jax.jit(lambda x: [jax.debug.callback(lambda: time.sleep(0.5)), x + x][1])
+        step(step(np.ones(4096)))
+        jax.jit(lambda x: jnp.tanh(x) + 1)(np.ones(3))
+    """
+    project.plant("tanh", how="crash").write(program, imports=case[: case.index('"""')] + IMPORTS)
+    ran = project.finish(project.start(python=None))
+    assert "to see which call fails" in ran.stderr
+    assert ran.result["route"] == "graph" and ran.result["primitives"] == ["tanh"]
+
+
 def test_a_nan_inside_a_method_of_jaxs_is_not_reduced_to_its_division(project):
     header = (CASES / "sort-seventeen-operands" / "failing.py").read_text()
     program = """

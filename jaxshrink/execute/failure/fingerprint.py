@@ -1,12 +1,14 @@
 """Reduce an error message to what names the bug, without what drifts while shrinking."""
 
 import re
+from collections.abc import Callable
 
 # Past this, a message is a dump of the program that caused it.
 LONGEST = 300
+Drift = list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]]
 
 _NESTED = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
-_DRIFT = [
+_DRIFT: Drift = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"\x1b\[[\d;]*m", ""),
@@ -40,12 +42,14 @@ _DRIFT = [
     ]
 ]
 # These are applied first. Stored digests were made with only some of them, so add a new rule at their end.
-_ADDED = [
+_ADDED: Drift = [
     (re.compile(r"\b(encountered in) jit\((\w+)\)"), r"\1 \2"),  # jax_debug_nans names an operation so
     (
         re.compile(r"(?<=[{,][VUR]:| [VUR]:)(?:\w+|\([\w, ]*\))|(?<=\d@)(?:\w+|\([\w, ]*\))"),
         "",
     ),  # mesh axes in a type
+    # Each process prints a set of names in another order.
+    (re.compile(r"(?<=\{)'\w+'(?:, '\w+')+(?=\})"), lambda names: ", ".join(sorted(names[0].split(", ")))),
 ]
 # One wild write shows as any of these, depending on what the allocator meets next.
 _HEAP = re.compile(r"(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\):|double free|corrupted ")
@@ -80,7 +84,7 @@ def fingerprints_so_far(message: str) -> list[str]:
     return [_without([*_ADDED[:count], *_DRIFT], message) for count in range(len(_ADDED) + 1)]
 
 
-def _without(drift: list[tuple[re.Pattern[str], str]], message: str) -> str:
+def _without(drift: Drift, message: str) -> str:
     text = headline(message)[: 10 * LONGEST]
     if _HEAP.match(text):
         return "heap corruption"

@@ -34,6 +34,9 @@ class Printer:
         self.notes = notes
         self._fold = Style.FOLD in program.style and not notes
         self._uses = Counter(atom.id for atom in program.main.uses() if isinstance(atom, Var))
+        for equation in program.walk("custom_jvp"):
+            if equation.params.get("calls_itself"):  # with all of its primals
+                self._uses.update(var.id for var in equation.blocks[1].inputs[: len(equation.operands)])
         self._names = 0
         self._functions: Counter[str] = Counter()
 

@@ -14,7 +14,7 @@ from ..capture.computation import StartupSettings, capture_computation
 from ..capture.encode import Encoder
 from ..compat import hooks
 from ..compat.hooks import Computation
-from ..protocol import ArgumentsSaved, BackendStarted, Compiled, CompilerOptions, Observe, log_fault
+from ..protocol import ArgumentsSaved, BackendStarted, Compiled, CompilerOptions, Observe, RanAhead, log_fault
 from ..steps import Marker
 from .allowance import LaterCalls
 from .arguments import AFTER_AN_ERROR, Arguments
@@ -29,7 +29,8 @@ class Watcher(hooks.Listener):
     def __init__(self, journal: Journal, settings: StartupSettings, how: Observe) -> None:
         self.journal, self.settings, self._how = journal, settings, how
         self._marker = Marker(os.path.join(journal.folder, "step"))
-        self.follow = self._marker.follow if how.runs_ahead else None
+        self._has_run_ahead = False
+        self.follow = self._follow if how.runs_ahead else None
         self._arguments, self._later_calls = Arguments(journal), LaterCalls()
         self._backend_noted = False
         self._lowering_seconds = 0.0  # of the latest computation
@@ -88,6 +89,12 @@ class Watcher(hooks.Listener):
             encoder = self.journal.encoder(MOST_DATA)
             values = [encoder.array(argument) for argument in arguments]
             self.journal.write(ArgumentsSaved(computation.number, values))
+
+    def _follow(self, *call: Any) -> None:
+        if not self._has_run_ahead:
+            self._has_run_ahead = True
+            self.journal.write(RanAhead())
+        self._marker.follow(*call)
 
     def _catch_up(self, computation: Computation) -> None:
         """It may have been lowered while another test or cell was being recorded."""

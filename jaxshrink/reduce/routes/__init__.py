@@ -46,7 +46,7 @@ def _take(route: Reduce, session: Session, diagnosis: Diagnosis, checkpoints: Ch
 def _quickly(
     route: Reduce, session: Session, diagnosis: Diagnosis, checkpoints: Checkpoints
 ) -> Repro | Declined:
-    """Most of a check is compiling, so a route may do without optimized code. What follows it may not."""
+    """Most of a check is compiling, so a route may do without optimized code."""
     if diagnosis.symptom.is_in_tracing:
         diagnosis.trials.skip_optimizing_operations()
     try:

@@ -73,7 +73,7 @@ class Reduction:
             repro=self._repro,
             size=lambda code: f"{code.tokens:,} tokens",
         )
-        if controls and start.tokens > FAR_FROM_SMALL:
+        if controls and start.tokens > FAR_FROM_SMALL and not self._diagnosis.needs_no_small_repro:
             search.consider(self._shortcut(start, lenient, opening, passes))
         for step in opening:
             search.run(step)
