@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import gc
 import os
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -82,8 +83,10 @@ def main(how: Serve) -> None:
     os.set_inheritable(how.replies, False)
     calls.install()
     gc.freeze()  # or each worker's first collection copies every page of the server's
-    while how.fork and (worker := os.fork()):
-        _send(how.replies, WorkerEnded(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # an older JAX warns of every fork, also with no backend
+        while how.fork and (worker := os.fork()):
+            _send(how.replies, WorkerEnded(os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])))
     _serve(how.requests, how.replies, Checker(how.marker))
 
 
