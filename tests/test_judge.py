@@ -110,6 +110,17 @@ def test_a_search_without_optimizing_is_made_again_with_it_if_its_result_is_not_
     assert (trials.machine.unoptimized, trials.machine.isolation) == ("nothing", Isolation.WARM)
 
 
+def test_a_program_that_fails_only_when_optimized_is_searched_that_way():
+    def is_optimized():
+        return trials.machine.unoptimized == "nothing"
+
+    in_a_worker = (FAILS if is_optimized() else PASSES for _ in itertools.count())
+    trials = judge_on({("bug", "plainly"): FAILS, "bug": in_a_worker}).trials
+    trials.skip_optimizing_operations()
+    assert trials.establish(Source("bug"))
+    assert is_optimized() and trials.machine.isolation == Isolation.WARM
+
+
 def test_a_flaky_failure_is_repeated_and_counted():
     judge = judge_on({"bug": itertools.cycle([PASSES, PASSES, FAILS])}, flaky=True)
     assert judge.accepts_with_patience(candidate("bug"), attempts=5)

@@ -104,7 +104,7 @@ class Trials:
                 return False
             self._cache.clear()
             return self.establish(source, attempts)
-        while self.isolate():
+        while self._optimize_again() or self.isolate():
             if self.failing_run(source):
                 return True
         return False
@@ -141,9 +141,14 @@ class Trials:
 
     def take_more_care(self, unconfirmed: Source) -> bool:
         """For a result that does not fail plainly. False if nothing is left to try."""
+        return self._optimize_again() or self.turns_out_flaky(unconfirmed) or self.isolate()
+
+    def _optimize_again(self) -> bool:
+        """Forget all verdicts, and optimize for good. False if no optimizing was skipped."""
         if not self._has_skipped_optimizing:
-            return self.turns_out_flaky(unconfirmed) or self.isolate()
+            return False
         self._has_skipped_optimizing, self._needs_optimizing = False, True
+        self.machine.unoptimized = "nothing"
         self._forget()
         return True
 
