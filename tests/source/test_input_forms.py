@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 import jaxshrink
+from jaxshrink.execute.environments import Header, write_header
 
 MESSAGE = "Shapes must be 1D sequences of concrete values"
 MODEL = """\
@@ -177,8 +178,9 @@ def test_a_wrong_zero_is_not_replaced_by_any_other_zero(project):
         got = jax.grad(survival)(0.0)
         np.testing.assert_allclose(got, 1.7e-16, rtol=0.1)
     """
-    project({"failing.py": script})
-    result = shrink("failing.py")
+    with_the_bug = write_header(Header("==3.11.*", ("jax==0.7.2", "ml_dtypes<0.7")))
+    project({"failing.py": with_the_bug + textwrap.dedent(script)})
+    result = shrink("failing.py", python=None)
     assert "jax.grad" in code(result) and "expm1" in code(result) and "unrelated" not in code(result)
 
 
