@@ -1,9 +1,10 @@
 """Reduce real bugs from JAX's own regression tests, and let the release that fixed each judge its repro.
 
-    python scripts/exam.py CLONE_OF_JAX --out exam [--half seen|unseen] [--further] [NAME...]
+    python scripts/exam.py CLONE_OF_JAX --out exam [--half seen|unseen] [--further] [--features] [NAME...]
 
 A hash of its name puts each bug in one half. Develop on the seen half, and measure the other at the end.
 --further takes the bugs of other spans of releases, for a time when the first ones have all been seen.
+--features takes the tests of commits that do not say "fix". Most need what the old release lacks.
 The folder gets JAX's code, so keep it out of the repository.
 """
 
@@ -47,12 +48,12 @@ def errors_of(release: str, scripts: list[str]) -> dict[str, str]:
     return json.loads(subprocess.check_output([python_of(release), "-P", endings.__file__, *scripts]))
 
 
-def bugs_between(clone: Path, old: str, new: str, out: Path) -> list[Path]:
+def bugs_between(clone: Path, old: str, new: str, out: Path, of_fixes: bool) -> list[Path]:
     """The scripts that fail on the old release and pass on the new. They are looked for only once."""
-    listing = out / old / "bugs.json"
+    listing = out / old / ("bugs.json" if of_fixes else "features.json")
     if not listing.exists():
         scripts = []
-        for name, text in dict(regressions.scripts(clone, old, new)).items():
+        for name, text in dict(regressions.scripts(clone, old, new, of_fixes)).items():
             (out / old / name).mkdir(parents=True, exist_ok=True)
             (script := out / old / name / "failing.py").write_text(text)
             scripts.append(str(script))
@@ -94,11 +95,18 @@ def examine(script: Path, old: str, new: str, seconds: int) -> tuple[str, str]:
 @click.option("--out", type=click.Path(resolve_path=True, path_type=Path), required=True)
 @click.option("--half", type=click.Choice(HALVES), default="seen")
 @click.option("--further", is_flag=True)
+@click.option("--features", is_flag=True)
 @click.option("--max-time", default=60, help="For each bug.")
 @click.argument("names", nargs=-1)
-def main(clone: Path, out: Path, half: str, further: bool, max_time: int, names: tuple[str, ...]) -> None:
+def main(
+    clone: Path, out: Path, half: str, further: bool, features: bool, max_time: int, names: tuple[str, ...]
+) -> None:
     def bugs_of(spans: Iterable[tuple[str, str]]) -> dict[str, tuple[Path, str, str]]:
-        return {bug.parent.name: (bug, *span) for span in spans for bug in bugs_between(clone, *span, out)}
+        return {
+            bug.parent.name: (bug, *span)
+            for span in spans
+            for bug in bugs_between(clone, *span, out, of_fixes=not features)
+        }
 
     found, verdicts = bugs_of(itertools.pairwise(RELEASES)), Counter[str]()
     if further:

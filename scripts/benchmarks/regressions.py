@@ -15,15 +15,14 @@ ABOUT_SOMETHING_ELSE = re.compile(
 )
 
 
-def scripts(clone: Path, old: str, new: str) -> Iterator[tuple[str, str]]:
-    """The name and the script of each test that a commit with "fix" in its message added."""
+def scripts(clone: Path, old: str, new: str, of_fixes: bool) -> Iterator[tuple[str, str]]:
+    """The name and the script of each test added by a commit with "fix" in its message, or without."""
 
     def git(*words: str) -> str:
         return subprocess.run(["git", "-C", clone, *words], capture_output=True, text=True).stdout
 
-    patches = git(
-        "log", "-p", "-U0", "--format=", "-i", "--grep=fix", f"jax-v{old}..jax-v{new}", "--", "tests"
-    )
+    commits = ["-i", "--grep=fix", *([] if of_fixes else ["--invert-grep"]), f"jax-v{old}..jax-v{new}"]
+    patches = git("log", "-p", "-U0", "--format=", *commits, "--", "tests")
     added: dict[str, set[str]] = {}
     for path, patch in re.findall(
         r"^\+\+\+ b/(\S+\.py)$(.*?)(?=^diff |\Z)", patches, re.MULTILINE | re.DOTALL
