@@ -1,6 +1,7 @@
 """Passes on Python source, with libcst. They know JAX's ways, but run nothing themselves."""
 
 from jaxshrink.source import (
+    bystanders,
     classes,
     expressions,
     inlining,
@@ -65,4 +66,12 @@ INVENTING = [
 ]
 # Only this cannot change what a program computes.
 ONLY_PRUNING = [statements.drop_what_never_ran]
+# These leave every call that leads to a check, with all its arguments.
+KEEPING_THE_CALLS = [
+    *ONLY_PRUNING,
+    bystanders.delete_bystanders,
+    expressions.drop_annotations,
+    inlining.inline_variables,
+    inlining.use_lambdas,
+]
 REWRITING = [step for step in PASSES + INVENTING if step not in (*ONLY_PRUNING, statements.delete_statements)]

@@ -12,6 +12,7 @@ from jaxshrink.source.tree import Tree, dotted, only
 
 _ASSERTS = r"assert\w*|check_(?:grads|jvp|vjp|close|eq)"  # those of jax.test_util too
 _COMPLAINS = re.compile(rf"(?i)(?:^|\.)_?(?:{_ASSERTS}|exit|fail|quit)$")
+_EXPECTS = re.compile(rf"(?:^|\.)(?:{_ASSERTS}|raises|warns)$")  # around a block
 _PREDICATE = re.compile(rf"(?i)(?:^|\.)(?:{_ASSERTS}|\w*close|\w*equal|is[a-z]+|all|any|bool|approx|item)$")
 
 Arguments = dict[str | int, Value]  # by keyword or position
@@ -23,7 +24,7 @@ class Claim:
 
     conditions: tuple[str, ...]
     values: tuple[str, ...]
-    is_commonplace: bool  # one of the values is, none is telling, or two are equal
+    is_commonplace: bool  # code without the bug may well give the same values
 
     def is_written_in(self, code: Code) -> bool:
         return all(condition in code.text for condition in self.conditions)
@@ -38,6 +39,8 @@ def claim(code: Code) -> Claim | None:
     last = only(stack[-1]) if stack else None
     called = dotted(calls[-1].func) if calls and tree.line(calls[-1]) == execution.lines[-1] else ""
     conditions: list[cst.CSTNode]
+    if isinstance(last, cst.With) and any(_expects(item.item) for item in last.items):
+        return Claim((tree.source[slice(*tree.span(last))],), (), is_commonplace=True)
     if isinstance(last, cst.Assert) and execution.raised_by_program:
         conditions = [last.test]
     elif _COMPLAINS.search(called) and ("assert" in called.lower() or calls[-1].args):
@@ -51,12 +54,20 @@ def claim(code: Code) -> Claim | None:
         conditions += next(filter(None, tests), [])
     parts = [part for condition in conditions for part in _compared(tree, condition, conditions)]
     texts = [tree.source[slice(*tree.span(condition))] for condition in conditions]
-    values = [execution.values[part] for part in parts if part in execution.values]
-    is_commonplace = any(v.is_commonplace for v in values) or not any(v.is_telling for v in values)
+    parts = [part for part in parts if part in execution.values]
+    values = [execution.values[part] for part in parts]
+    # What is written out in the check itself cannot be changed, so it may be plain.
+    computed = [v for v, part in zip(values, parts) if not all(map(tree.is_imported, tree.reads(part)))]
+    is_plain = any(not v.is_telling and v.kind != "callable" for v in computed)
+    is_commonplace = is_plain or not any(v.is_telling for v in values)
     # Equal values fail a check that wants them to differ, and would for good without what should part them.
     arrays = [value.digest for value in values if "/" in value.kind]
     wants_a_difference = len(set(arrays)) < len(arrays)
     return Claim(tuple(texts), tuple(v.digest for v in values), is_commonplace or wants_a_difference)
+
+
+def _expects(context: cst.CSTNode) -> bool:
+    return isinstance(context, cst.Call) and bool(_EXPECTS.search(dotted(context.func)))
 
 
 def reasons_to_raise(code: Code) -> set[str]:
@@ -87,6 +98,7 @@ def _compared(tree: Tree, node: cst.CSTNode, conditions: list[cst.CSTNode]) -> I
             is_new = value is not node and value not in conditions
             if is_new and list(_compared(tree, value, [*conditions, value])) != [value]:
                 conditions.append(value)
+                return
     for part in parts:
         yield from _compared(tree, part, conditions)
     if not parts:

@@ -46,7 +46,7 @@ def _choices(functions: list[Function]) -> Iterator[dict[Function, str]]:
         names = [parameter.name.value for parameter in parameters(function)]
         carried = [f"({names[0]}, None)", names[0]] if names else []
         by_rule = [names[-1], f"({names[0]}[0], {names[-1]}[0])", f"({names[-1]},)"] if len(names) > 1 else []
-        return [*carried, *by_rule, "None", "False", "0.0"]
+        return [*carried, *by_rule, "None", "False", "0.0", "[]"]
 
     for count in range(len(functions) + 1):
         for chosen in itertools.combinations(functions, count):

@@ -38,8 +38,7 @@ class Value:
     tracers: tuple[Tracer, ...]
     imports: tuple[str, ...]
     digest: str  # of the real contents
-    is_commonplace: bool  # so that code without the bug may well give the same
-    is_telling: bool  # of the code that computed it
+    is_telling: bool  # so that code without the bug would hardly give the same
     identity: int  # the same for two expressions that gave one object
     line: int | None  # where the program defines the function that a call of this value runs
 

@@ -24,12 +24,16 @@ def drop_what_never_ran(code: Code) -> Iterator[Edit]:
 
 @many_at_once
 def delete_statements(code: Code) -> Iterator[Edit]:
+    return (Edit({statement: ""}) for statement in deletable(code))
+
+
+def deletable(code: Code) -> Iterator[cst.BaseStatement]:
     tree = code.tree
     failing = {tree.statement(node) for node in code.execution.unfinished}
     failing.update([above for statement in failing for above in tree.ancestors(statement)])  # type: ignore[misc]
     for statement in tree.statements:
         if statement not in failing and not _is_used_submodule(code, only(statement)):
-            yield Edit({statement: ""})
+            yield statement
 
 
 @one_by_one

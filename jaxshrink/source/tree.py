@@ -123,7 +123,9 @@ class Tree:
         start, end = (0, len(self.source)) if node is self.module else self.span(node)
         pieces, at = [], start
         spans = ((*self.span(part), part, new) for part, new in (changes or {}).items())
-        for first, last, part, new in sorted(spans, key=lambda span: (span[0], -span[1])):
+        # A call that stands alone has the span of its statement.
+        ordered = sorted(spans, key=lambda span: (span[0], -span[1], isinstance(span[2], cst.BaseExpression)))
+        for first, last, part, new in ordered:
             if first < at or last > end:
                 continue
             if isinstance(part, cst.BaseStatement | cst.BaseSuite):

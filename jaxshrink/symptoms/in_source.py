@@ -1,6 +1,7 @@
 """The contract for a program's source: its controls, what must stay, and so which passes may run."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from jaxshrink import source
@@ -27,7 +28,11 @@ class Terms:
     stays: tuple[Stay, ...] = ()
     barred: tuple[Pass[Code], ...] = ()
     note: str = ""
-    without_controls: tuple[Stay, ...] = ()  # more must stay if none is found
+    passes: tuple[Pass[Code], ...] = tuple(source.PASSES)
+    keeps_the_place: bool = False  # where it fails once the opening passes have run
+
+    def allowed(self, passes: Sequence[Pass[Code]]) -> list[Pass[Code]]:
+        return [step for step in passes if step not in self.barred]
 
 
 def possible_controls(diagnosis: Diagnosis, rules: SourceRules) -> list[Control]:
@@ -44,19 +49,19 @@ def possible_controls(diagnosis: Diagnosis, rules: SourceRules) -> list[Control]
     return controls
 
 
-def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code) -> Terms:
+def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code, has_controls: bool) -> Terms:
     terms = Terms(barred=tuple(source.REWRITING) if rules.only_deletes else ())
     if diagnosis.evidence.session.reference or not rules.keeps_arguments:
         return terms
     claim = None if rules.from_a_step else source.claim(original)
     if claim or rules.from_an_exit:
-        return _for_its_own_check(original, claim)
+        return _for_its_own_check(original, claim, has_controls)
     call = source.FailingCall(_is_a_librarys(diagnosis.failure))
     call.keeps_kinds(original)
     stays = [Stay("the kinds of the failing call's arguments", call.keeps_kinds, is_costly=True)]
-    if rules.from_tracing:
-        fitting = Stay("the shapes of the failing call's arguments", call.keeps_outlines, is_costly=True)
-        terms = replace(terms, without_controls=(fitting,))
+    if rules.from_tracing and not has_controls:
+        stays.append(Stay("the shapes of the failing call's arguments", call.keeps_outlines, is_costly=True))
+        terms = replace(terms, keeps_the_place=True)
     if _is_easily_earned(diagnosis.failure):
         terms = replace(terms, barred=tuple(source.REWRITING))
     if not rules.from_a_step:
@@ -83,7 +88,7 @@ def _is_easily_earned(failure: Failure) -> bool:
     return failure.matches("vmap out_axes.*batched|vmap has mapped output")  # of a branch's constant
 
 
-def stays_without_controls(failure: Failure, start: Code) -> list[Stay]:
+def stays_of_the_place(failure: Failure, start: Code) -> list[Stay]:
     """An edit could make an earlier call fail with the same words, or hand a library nonsense."""
     undone, results = source.left_undone(start), source.results_handed_back(start)
     return [
@@ -103,23 +108,24 @@ def _permits(failure: Failure, code: Code) -> set[str]:
     return {permit for permit in asked if re.search(rf"\b{re.escape(permit)}", code.text)}
 
 
-def _for_its_own_check(original: Code, claim: source.Claim | None) -> Terms:
-    stays: tuple[Stay, ...] = ()
-    if claim and claim.values and claim == source.claim(Code(original.text, original.context)):
-        stays = (
-            Stay("the check as it is written", claim.is_written_in),
-            Stay("the values that it compares", lambda code: source.claim(code) == claim, is_costly=True),
+def _for_its_own_check(original: Code, claim: source.Claim | None, has_controls: bool) -> Terms:
+    stays = [Stay("the check as it is written", claim.is_written_in)] if claim else []
+    is_steady = bool(claim and claim.values) and claim == source.claim(Code(original.text, original.context))
+    if is_steady:
+        stays.append(
+            Stay("the values that it compares", lambda code: source.claim(code) == claim, is_costly=True)
         )
+    terms = Terms(tuple(stays), barred=tuple(source.INVENTING))
     # A kernel's bug can make a store or a part of the grid idle, which is needed again after the fix.
     if "pallas_call" in original.text:
         why = "it has a Pallas kernel"
-    elif not (claim and stays):
+    elif not (claim and is_steady):
         why = "what it compares could not be held fixed"
-    elif claim.is_commonplace:
+    elif claim.is_commonplace and not has_controls:
         why = "any code could give the plain values that it compares"
-    else:
+    else:  # with no control, a call that changes nothing may be the very bug
+        passes = source.PASSES if has_controls else source.KEEPING_THE_CALLS
         note = f"{OWN_CHECK}. The repro compares the very same values. {ADVICE}"
-        return Terms(stays, tuple(source.INVENTING), note)
-    barred = tuple(step for step in source.PASSES + source.INVENTING if step not in source.ONLY_PRUNING)
+        return replace(terms, note=note, passes=tuple(passes))
     note = f"{OWN_CHECK}, and {why}, so only code that is unused or never ran was removed. {ADVICE}"
-    return Terms(stays, barred, note)
+    return replace(terms, note=note, passes=tuple(source.ONLY_PRUNING))

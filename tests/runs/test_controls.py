@@ -87,6 +87,27 @@ def test_an_earlier_call_is_not_made_to_fail_in_the_place_of_the_one_that_did(pr
     assert project.run_repro().returncode == 0, ran.code
 
 
+def test_a_call_that_changes_nothing_because_of_the_bug_stays(project):
+    """A stand-in for a library whose `clip` forgets its upper bound, until that is fixed."""
+    library = "def clip(x, low, high=None):\n    return x.clip(low, None)\n"
+    (project.folder / "site-packages").mkdir()
+    project.write(library, "site-packages/bounds.py", imports="")
+    project.env["PYTHONPATH"] = str(project.folder / "site-packages")
+    ran = project.write("""
+        import bounds
+        def loss(w):
+            x = np.linspace(0.5, 2.5, 5)
+            print("unrelated", x.mean())
+            x = bounds.clip(x, 0.25, high=1.5)
+            np.testing.assert_array_less(x, 1.75)
+            return w * x.sum()
+        jax.grad(loss)(1.0)
+    """).shrink()
+    assert "unrelated" not in ran.code
+    project.write(library.replace("low, None", "low, high"), "site-packages/bounds.py", imports="")
+    assert project.run_repro().returncode == 0, ran.code
+
+
 def test_what_made_a_value_that_lacks_an_attribute_stays(project):
     ran = project.write("""
         from jax.experimental import sparse

@@ -22,6 +22,7 @@ from jaxshrink.search import Search
 from jaxshrink.source import (
     CodeContext,
     Module,
+    bystanders,
     classes,
     expressions,
     inlining,
@@ -154,6 +155,63 @@ def test_a_check_that_wants_two_results_to_differ_lets_neither_be_rewritten():
     text = HEAD + "x = jnp.arange(3.0) + 0.5\nassert not jnp.allclose(jnp.roll(x, 3), jnp.roll(x, 6))"
     assert source.claim(read(text)).is_commonplace
     assert not source.claim(read(text.replace("not ", "").replace("6", "4"))).is_commonplace
+
+
+@pytest.mark.parametrize(
+    ("result", "is_commonplace"),
+    [
+        ("int(x.sum() * 0)", True),
+        ("float(x.sum() * 0)", True),
+        ("x.astype(int) * 0", True),
+        ("np.asarray(x * 0)", True),
+        ("x * 2", False),
+        ("int(x.sum() * 100)", False),
+    ],
+)
+def test_a_plain_result_is_commonplace_whatever_it_is_compared_with(result, is_commonplace):
+    text = HEAD + f"import numpy as np\nx = jnp.arange(3.0) + 0.5\ngot = {result}\n"
+    assert (
+        source.claim(read(text + "np.testing.assert_allclose(got, 1234.5)")).is_commonplace == is_commonplace
+    )
+    assert source.claim(read(text + "assert np.allclose(got, np.ones(3))")).is_commonplace == is_commonplace
+
+
+def test_a_check_of_a_deleted_array_is_commonplace():
+    text = HEAD + "import unittest\nx = jnp.arange(3.0) + 0.5\n{}\nunittest.TestCase().assertIsNone(x)"
+    assert source.claim(read(text.format("x.delete()"))).is_commonplace
+    assert not source.claim(read(text.format(""))).is_commonplace
+
+
+def test_a_block_that_should_raise_stays_whole():
+    text = HEAD + "import unittest\nwith unittest.TestCase().assertRaises(TypeError):\n    jnp.ones(3).sum(0)"
+    claim = source.claim(read(text))
+    assert claim.is_written_in(read(text)) and not claim.is_written_in(read(text.replace(".sum(0)", "")))
+
+
+def test_only_statements_that_change_nothing_for_others_are_bystanders():
+    staying = """
+        jax.config.update('jax_enable_x64', False)
+        log = []
+        def fill(out):
+            out[0] = 0
+        x = jnp.arange(3.0)
+        x = jnp.sort(x)
+        log.clear()
+        fill([0])
+    """
+    leaving = "print(x, log)\njnp.sin(x)\nfor i in range(2):\n    assert x[i] < 5\n"
+    code = read(HEAD + textwrap.dedent(staying) + leaving + "assert x.sum() == len(log), fill")
+    search = Search(code, key=lambda code: code.key, fails=lambda c: c if "fill([0])" in c.text else None)
+    search.run(bystanders.delete_bystanders)
+    assert all(line.strip() in search.best.text for line in staying.splitlines())
+    assert not any(word in search.best.text for word in ("print", "sin", "range(2)"))
+
+
+def test_an_endless_recursion_is_one_failure_wherever_the_stack_runs_out():
+    text = HEAD + "def f(x):\n    return jax.tree.map(f, [abs(x)])\n"
+    text += "def start(depth):\n    return start(depth - 1) if depth else f(1)\n"
+    first, *others = (failure(f"{text}start({depth})") for depth in range(6))
+    assert first.error == "RecursionError" and all(map(first.same_as, others))
 
 
 def test_trees_that_must_match_lose_the_same_branch():

@@ -43,7 +43,6 @@ def describe(value: Any, names: dict[str, Any]) -> dict[str, Any]:
         "tracers": speller.tracers if template else [],
         "imports": speller.imports if template else [],
         "digest": attempt(_digest) or "",
-        "is_commonplace": bool(attempt(_is_commonplace)),
         "is_telling": bool(attempt(_is_telling)),
         "identity": id(value),
         "line": attempt(_line),
@@ -97,25 +96,18 @@ def _digest(value: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def _is_commonplace(value: Any) -> bool:
-    """Whether JAX has computed only zeros, ones or numbers that are not finite."""
-    leaves = [leaf for leaf in jax.tree_util.tree_leaves(value) if not isinstance(leaf, jax.core.Tracer)]
-    floats = [leaf for leaf in leaves if isinstance(leaf, jax.Array) and _kind(leaf).startswith("float")]
-    magnitudes = (np.abs(compat.to_host(leaf)) for leaf in floats)
-    return bool(floats) and all(((m == 0) | (m == 1) | ~np.isfinite(m)).all() for m in magnitudes)
-
-
 def _is_telling(value: Any) -> bool:
-    """A flag, a small count, or an object whose contents are not seen could come from any code."""
+    """Zeros, ones, NaNs, flags, small counts and unseen contents could come from any code."""
 
     def tells(leaf: Any) -> bool:
-        if is_array(leaf):
-            return not _kind(leaf).startswith("bool") and (
-                leaf.size > 1 or tells(compat.to_host(leaf).item())
-            )
-        if isinstance(leaf, int):
-            return abs(leaf) > LARGEST_COMMON
-        return isinstance(leaf, (float, complex)) or (isinstance(leaf, str) and len(leaf) > LONGEST_COMMON)
+        if isinstance(leaf, (jax.core.Tracer, jax.ShapeDtypeStruct)):
+            return False
+        if not (is_array(leaf) or isinstance(leaf, (int, float, complex))):
+            return isinstance(leaf, str) and len(leaf) > LONGEST_COMMON
+        sizes = np.abs(compat.to_host(leaf) if is_array(leaf) else np.asarray(leaf))
+        if sizes.size == 1 and sizes.dtype.kind in "iu":
+            return bool(sizes.item() > LARGEST_COMMON)
+        return bool(((sizes != 0) & (sizes != 1) & np.isfinite(sizes)).any())
 
     return any(map(tells, jax.tree_util.tree_leaves(value)))
 

@@ -19,7 +19,7 @@ from jaxshrink.reduce.routes.python.project import Project
 from jaxshrink.search import Pass, Search
 from jaxshrink.source import Code, CodeContext
 from jaxshrink.symptoms import Diagnosis, SourceRules
-from jaxshrink.symptoms.in_source import possible_controls, stays_without_controls, terms_for
+from jaxshrink.symptoms.in_source import possible_controls, stays_of_the_place, terms_for
 
 # The instrumented run is slower than a plain one.
 FOLLOW_PATIENCE = 3
@@ -50,21 +50,17 @@ class Reduction:
             self._most_origins = 1  # where it failed; all its other lines are still there
             return self._alone_if_it_can_be(self._disarmed(original), checkpoints)
         original = self._tidied(original)
-        terms = terms_for(self._diagnosis, self._rules, original)
+        on_any_terms = self._judge.also(*self._origins.stays(original))
+        terms = terms_for(self._diagnosis, self._rules, original, has_controls=True)
+        self._judge = lenient = on_any_terms.also(*terms.stays)
+        controls, start = self._controls(self._disarmed(original), terms.allowed(source.OPENING))
+        if not controls:
+            terms = terms_for(self._diagnosis, self._rules, original, has_controls=False)
         if terms.note:
             self._log.note(terms.note)
-        self._judge = self._judge.also(*terms.stays, *self._origins.stays(original))
-        opening, passes, closing = (
-            [step for step in steps if step not in terms.barred]
-            for steps in (source.OPENING, source.PASSES, source.CLOSING)
-        )
-        original = self._disarmed(original)
-        controls, start = self._controls(original, opening)
-        lenient = self._judge
-        self._judge = self._judge.also(
-            *(controls or terms.without_controls),
-            stays_harmless=not self._judge.harm_in(self._candidate(start)),
-        )
+        opening, passes, closing = map(terms.allowed, (source.OPENING, terms.passes, source.CLOSING))
+        is_harmless = not lenient.harm_in(self._candidate(start))
+        self._judge = on_any_terms.also(*controls, *terms.stays, stays_harmless=is_harmless)
         search = checkpoints.search(
             self._diagnosis,
             start,
@@ -77,8 +73,8 @@ class Reduction:
             search.consider(self._shortcut(start, lenient, opening, passes))
         for step in opening:
             search.run(step)
-        if terms.without_controls and not controls:
-            self._judge = self._judge.also(*stays_without_controls(self._diagnosis.failure, search.best))
+        if terms.keeps_the_place:
+            self._judge = self._judge.also(*stays_of_the_place(self._diagnosis.failure, search.best))
         search.run_until_stable(passes)
         if self._trials.was_flaky_all_along(self._source(search.best.text), twice=False):
             search.run_until_stable(passes)
@@ -222,7 +218,7 @@ class Reduction:
 
     def _ended(self, best: Code) -> Code:
         """A control has shown already that the repro can end well."""
-        if self._judge.contract.controls or not self._rules.from_tracing or source.claim(best):
+        if self._judge.contract.controls or not (self._rules.from_tracing or source.claim(best)):
             return best
 
         def passes(code: Code) -> bool:
