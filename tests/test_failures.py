@@ -37,6 +37,8 @@ def test_what_drifts_while_shrinking_is_the_same_failure(first, second):
             "Non-OK-status: Run()\nStatus: RET_CHECK b.size()",
         ),
         ("Unsupported dtype bfloat16", "Unsupported dtype float16"),
+        ("cannot reshape (12, 3) into (4, -1)", "cannot reshape (2,) into (1,)"),
+        ("axis -1 is out of bounds", "axis 1 is out of bounds"),
     ],
 )
 def test_what_names_the_bug_makes_another_failure(first, second):

@@ -7,6 +7,7 @@ import os
 import re
 import sysconfig
 import traceback
+from collections import Counter
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -15,6 +16,7 @@ _JAXSHRINK = os.path.join(os.path.dirname(os.path.dirname(__file__)), "")
 START = os.getcwd()
 _STDLIB = sysconfig.get_path("stdlib")
 MESSAGE_KEPT, FRAMES_KEPT = 20_000, 10
+RECURS = 10  # times on one stack
 _RULE_KINDS = {"JVPTrace": "jvp", "LinearizeTrace": "jvp", "BatchTrace": "batching"}
 _cells: dict[str, int] = {}  # the number of each notebook cell, by the file that IPython says it is
 
@@ -71,6 +73,8 @@ def describe(error: BaseException) -> dict[str, Any]:
     stack = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     stack = [frame for frame in stack if not frame.f_code.co_filename.startswith(_JAXSHRINK)]
     origin = ""
+    if isinstance(error, RecursionError):
+        stack = _up_to_the_cycle(stack)
     if stack:
         code = stack[-1].f_code
         module = "__main__" if owner(code.co_filename) == "user" else stack[-1].f_globals.get("__name__")
@@ -78,6 +82,16 @@ def describe(error: BaseException) -> dict[str, Any]:
     message = "\n".join([str(error), *map(str, getattr(error, "__notes__", []))])
     described = {"error": type(error).__name__, "message": message[:MESSAGE_KEPT], "origin": origin}
     return {**described, "rule": _rule_under_way(stack)}
+
+
+def _up_to_the_cycle(stack: list[FrameType]) -> list[FrameType]:
+    """Where the stack ran out is chance. So it is cut at a function that recurs, JAX's before the user's."""
+    counts = Counter(frame.f_code for frame in stack)
+    recurring = [code for code, count in counts.items() if count >= RECURS]
+    if not recurring:
+        return stack
+    chosen = min(recurring, key=lambda code: (owner(code.co_filename) == "user", code.co_name))
+    return stack[: [frame.f_code for frame in stack].index(chosen) + 1]
 
 
 def place_of(error: BaseException) -> list[Any] | None:

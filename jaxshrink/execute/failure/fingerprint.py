@@ -50,6 +50,9 @@ _ADDED: Drift = [
     ),  # mesh axes in a type
     # Each process prints a set of names in another order.
     (re.compile(r"(?<=\{)'\w+'(?:, '\w+')+(?=\})"), lambda names: ", ".join(sorted(names[0].split(", ")))),
+    # A refusal of -1 as a size or an axis may be a bug, where that of 1 is right.
+    (re.compile(r"(?<=[( ])-\d+(?=[,)])|(?<=axis )-\d+"), "negative"),
+    (re.compile(r"(maximum recursion depth exceeded).*"), r"\1"),
 ]
 # One wild write shows as any of these, depending on what the allocator meets next.
 _HEAP = re.compile(r"(?:free|malloc|realloc|munmap_chunk|malloc_consolidate)\(\):|double free|corrupted ")
