@@ -70,6 +70,19 @@ def test_an_error_in_a_rule_that_needs_a_mesh_is_reduced_as_a_jaxpr(project):
     assert project.run_repro().returncode == 0  # a later JAX has the fix
 
 
+def test_a_function_that_was_only_linearized_is_not_applied(project):
+    header = write_header(Header("==3.11.*", ("jax==0.8.0", "ml_dtypes<0.7")))
+    program = """
+        through_a_ref = jax.custom_vjp(lambda x: jax.freeze(jax.new_ref(x)))
+        through_a_ref.defvjp(lambda x: (through_a_ref(x), None), lambda _, g: (g,))
+        loop = lambda x: lax.while_loop(lambda y: y < 0, through_a_ref, jnp.sin(x))
+        jax.linearize(jax.jit(jax.checkpoint(loop)), 1.0)
+    """
+    ran = project.write(program, imports=header + IMPORTS).shrink(python=None)
+    assert ran.result["route"] == "graph" and "sin" not in ran.code
+    assert project.run_repro().returncode == 0, ran.code  # a later JAX has the fix
+
+
 def test_an_error_about_varying_axes_ends_as_one_call_on_one_device(project):
     ran = shrink_case(project, "shard-map-matrix-inverse")
     assert "linalg.inv" in ran.code and "scan" not in ran.code and "num_cpu_devices" not in ran.code

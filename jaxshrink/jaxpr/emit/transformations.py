@@ -108,10 +108,12 @@ def _(at: Site, *operands: Expr) -> Unpacked:
 @prints("jvp", "linearize")
 def _(at: Site, *operands: Expr) -> Expr:
     primals, tangents = list(operands[: len(operands) // 2]), list(operands[len(operands) // 2 :])
-    if at.primitive == "linearize":
-        return call("jax.linearize", at.callee("model"), *primals)[1](*tangents)
+    is_used = any(map(at.printer.times_used, at.equation.results)) or at.printer.notes
+    if at.primitive == "linearize":  # under a `custom_vjp`, every release refuses to apply the result
+        pair = call("jax.linearize", at.callee("model"), *primals)
+        return pair[1](*tangents) if is_used else pair
     pair = call("jax.jvp", at.callee("model"), primals, tangents)
-    return pair[1] if any(map(at.printer.times_used, at.equation.results)) or at.printer.notes else pair
+    return pair[1] if is_used else pair
 
 
 @prints("vmap")
