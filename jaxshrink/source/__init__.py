@@ -12,17 +12,17 @@ from jaxshrink.source import (
     structures,
     values,
 )
-from jaxshrink.source.claims import (
-    Claim,
-    FailingCall,
-    claim,
-    hands_back_only,
-    left_undone,
-    reasons_to_raise,
-    results_handed_back,
-)
+from jaxshrink.source.claims import Claim, claim, reasons_to_raise
 from jaxshrink.source.code import Code, CodeContext, read
 from jaxshrink.source.ending import with_an_ending
+from jaxshrink.source.failing_call import (
+    FailingCall,
+    builds_objects_alike,
+    fails_in_private_code,
+    hands_back_only,
+    left_undone,
+    results_handed_back,
+)
 from jaxshrink.source.merge import Module, merged
 
 # Each of these can remove most of a program in one check, so they come first, and once.

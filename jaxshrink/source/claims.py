@@ -1,21 +1,18 @@
-"""What a program's own check compares, and what its failing call was given."""
+"""What a program's own check compares."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import libcst as cst
 
 from jaxshrink.source.code import Code
-from jaxshrink.source.execution import Value
 from jaxshrink.source.tree import Tree, dotted, only
 
 _ASSERTS = r"assert\w*|check_(?:grads|jvp|vjp|close|eq)"  # those of jax.test_util too
 _COMPLAINS = re.compile(rf"(?i)(?:^|\.)_?(?:{_ASSERTS}|exit|fail|quit)$")
 _EXPECTS = re.compile(rf"(?:^|\.)(?:{_ASSERTS}|raises|warns)$")  # around a block
 _PREDICATE = re.compile(rf"(?i)(?:^|\.)(?:{_ASSERTS}|\w*close|\w*equal|is[a-z]+|all|any|bool|approx|item)$")
-
-Arguments = dict[str | int, Value]  # by keyword or position
 
 
 @dataclass(frozen=True)
@@ -103,87 +100,3 @@ def _compared(tree: Tree, node: cst.CSTNode, conditions: list[cst.CSTNode]) -> I
         yield from _compared(tree, part, conditions)
     if not parts:
         yield node
-
-
-@dataclass
-class FailingCall:
-    """A function may fail before it looks at all its arguments, so these must stay like the first ones.
-
-    Otherwise a repro would go on to fail with a plain misuse once the bug is fixed.
-    """
-
-    is_a_librarys: bool = False  # it raised the error, by rules that are not known here
-    _first: dict[str, Arguments] = field(default_factory=dict)
-
-    def keeps_kinds(self, code: Code) -> bool:
-        old, new = self._compared(code)
-        return all(_may_become(old[key].kind, new[key].kind) for key in new if key in old)
-
-    def keeps_outlines(self, code: Code) -> bool:
-        """So that they still fit each other. One alone may change, as may what is handed to a function."""
-        old, new = self._compared(code)
-        takes_a_function = any(value.kind in ("callable", "flax module") for value in old.values())
-        if (len(old) < 2 or takes_a_function) and not self.is_a_librarys:
-            return True
-        required = [key for key in old if key in new or isinstance(key, int)]
-        return all(key in new and new[key].outline == old[key].outline for key in required)
-
-    def _compared(self, code: Code) -> tuple[Arguments, Arguments]:
-        values = code.execution.values
-        call = (code.execution.unfinished or [None])[-1]
-        if not isinstance(call, cst.Call) or call.func not in values:
-            return {}, {}
-        name = values[call.func].template or dotted(call.func)
-        if not (self.is_a_librarys or name.startswith(("jax.", "jnp.")) or code.tree.is_imported(call.func)):
-            return {}, {}
-        arguments: Arguments = {
-            argument.keyword.value if argument.keyword else index: values[argument.value]
-            for index, argument in enumerate(call.args)
-            if argument.value in values and not argument.star
-        }
-        return self._first.setdefault(name, arguments), arguments
-
-
-def left_undone(code: Code) -> int:
-    """How many statements would still have run after the failure, apart from a `return`."""
-    tree = code.tree
-    failing = {part for node in code.execution.unfinished for part in tree.ancestors(node)}
-    later: list[cst.CSTNode] = []
-    for statement in failing.intersection(tree.statements):
-        siblings = list(getattr(tree.parent[statement], "body", ()))
-        later += siblings[siblings.index(statement) + 1 :] if statement in siblings else []
-    return sum(not isinstance(only(statement), cst.Return) for statement in later)
-
-
-def results_handed_back(code: Code) -> set[tuple[str, str]]:
-    """The kind and the outline of what the program's functions have returned to other code than its own."""
-    tree, execution = code.tree, code.execution
-    called = {dotted(call.func) for call in tree.walk(cst.Call)}
-    found = set()
-    for function in tree.walk((cst.Lambda, cst.FunctionDef)):
-        results: list[cst.CSTNode | None] = []
-        if isinstance(function, cst.Lambda):
-            results = [function.body]
-        elif isinstance(function, cst.FunctionDef) and function.name.value not in called:
-            returns = [one for one in tree.walk(cst.Return) if tree.scope(one) is function]
-            results = [one.value for one in returns]
-            is_under_way = any(function in tree.ancestors(node) for node in execution.unfinished)
-            if not (returns or is_under_way or execution.never_ran(function.body) or function.decorators):
-                found.add(("other", ""))
-        values = [execution.values[result] for result in results if result in execution.values]
-        found |= {(value.kind, value.outline) for value in values}
-    return found
-
-
-def hands_back_only(code: Code, first: set[tuple[str, str]], exactly: bool) -> bool:
-    results = results_handed_back(code)
-    if exactly:
-        return results <= first
-    return not first or all(any(_may_become(old, new) for old, _ in first) for new, _ in results)
-
-
-def _may_become(old: str, new: str) -> bool:
-    """A tree of arrays may lose leaves, or become one of them."""
-    return (
-        old == "other" or (bool(new) and set(new.split()) <= set(old.split()) and new != "tree") or old == new
-    )

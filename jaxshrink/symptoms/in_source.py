@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from jaxshrink import source
 from jaxshrink.execute.failure import Failure
@@ -15,6 +16,7 @@ from jaxshrink.symptoms.symptom import Diagnosis, SourceRules
 
 OWN_CHECK, ADVICE = "The failure is the program's own check", "With --reference, more can be removed."
 
+OF_ANY_VALUE = ("AttributeError", "TypeError", "KeyError", "IndexError", "StopIteration", "ZeroDivisionError")
 PERMITS = {
     r"^(Tracer\w*Conversion|Concretization\w*)Error": ("ensure_compile_time_eval(", "disable_jit("),
     r"check.* not functionalized": ("checkify(",),
@@ -59,10 +61,12 @@ def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code, has_cont
     call = source.FailingCall(_is_a_librarys(diagnosis.failure))
     call.keeps_kinds(original)
     stays = [Stay("the kinds of the failing call's arguments", call.keeps_kinds, is_costly=True)]
+    alike = partial(source.builds_objects_alike, original)
+    stays.append(Stay("what JAX's objects are made of", alike, is_costly=True))
     if rules.from_tracing and not has_controls:
         stays.append(Stay("the shapes of the failing call's arguments", call.keeps_outlines, is_costly=True))
         terms = replace(terms, keeps_the_place=True)
-    if _is_easily_earned(diagnosis.failure):
+    if _is_easily_earned(diagnosis.failure) or (source.fails_in_private_code(original) and not has_controls):
         terms = replace(terms, barred=tuple(source.REWRITING))
     if not rules.from_a_step:
         stays.append(
@@ -83,7 +87,7 @@ def _is_a_librarys(failure: Failure) -> bool:
 def _is_easily_earned(failure: Failure) -> bool:
     """Whether almost any made-up value gets this refusal, so that what made the real one must stay."""
     is_pythons = failure.origin.startswith("__main__") or failure.origin.endswith(":__getattr__")
-    if is_pythons and failure.error in ("AttributeError", "TypeError"):
+    if is_pythons and failure.error in OF_ANY_VALUE:
         return True
     return failure.matches("vmap out_axes.*batched|vmap has mapped output")  # of a branch's constant
 

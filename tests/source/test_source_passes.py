@@ -138,6 +138,19 @@ def test_the_arguments_of_a_call_that_is_refused_early_still_fit_each_other():
     assert not call.keeps_outlines(read(text.replace(" jnp.ones(2),", "")))
 
 
+def test_an_object_of_jaxs_is_made_of_the_same_kinds_of_things():
+    text = HEAD + "from jax.sharding import PartitionSpec as P\n"
+    text += "jax.tree_util.tree_structure(P('x', 'y'))\nint('a')"
+    assert source.builds_objects_alike(read(text), read(text.replace("'x', 'y'", "'x'")))
+    assert not source.builds_objects_alike(read(text), read(text.replace("P('x', 'y')", "'x'")))
+
+
+def test_a_failure_in_a_private_function_is_told_from_one_in_a_public_function():
+    text = HEAD + "from jax._src import api\n{}.grad(jnp.sin)(api.jit(abs)(1))"
+    assert source.fails_in_private_code(read(text.format("api")))
+    assert not source.fails_in_private_code(read(text.format("jax")))
+
+
 def test_a_named_tuple_becomes_a_plain_one():
     text = HEAD + "import typing\nclass State(typing.NamedTuple):\n    a: int\n    b: int\n"
     text += "jax.tree.map(jnp.sin, State(1, b='x'))"
@@ -201,9 +214,13 @@ def test_only_statements_that_change_nothing_for_others_are_bystanders():
     """
     leaving = "print(x, log)\njnp.sin(x)\nfor i in range(2):\n    assert x[i] < 5\n"
     code = read(HEAD + textwrap.dedent(staying) + leaving + "assert x.sum() == len(log), fill")
-    search = Search(code, key=lambda code: code.key, fails=lambda c: c if "fill([0])" in c.text else None)
+    search = Search(
+        code,
+        key=lambda code: code.key,
+        fails=lambda c: c if failure(c.text) and "fill([0])" in c.text else None,
+    )
     search.run(bystanders.delete_bystanders)
-    assert all(line.strip() in search.best.text for line in staying.splitlines())
+    assert [line for line in staying.splitlines() if line.strip() not in search.best.text] == []
     assert not any(word in search.best.text for word in ("print", "sin", "range(2)"))
 
 

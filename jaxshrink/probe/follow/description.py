@@ -62,7 +62,9 @@ def _kind(value: Any) -> str:
     if type(value) in (list, tuple, dict):
         leaves = jax.tree_util.tree_leaves(value)[:MOST_LEAVES]
         return " ".join(["tree", *sorted(set(map(_kind, leaves)))])
-    return "flax module" if is_linen(value) else "callable" if callable(value) else "other"
+    if callable(value):
+        return "flax module" if is_linen(value) else "callable"
+    return f"other:{type(value).__name__}" if type(value).__module__.startswith("jax") else "other"
 
 
 def _outline(value: Any) -> str:
