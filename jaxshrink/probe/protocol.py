@@ -104,6 +104,7 @@ class StepFailed(Raised):
     phase: str
     computation: int = 0
     call: int = 0
+    statement: str = ""
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ class ProgramFailed(Raised):
     time: float = 0.0
     place: list[Any] | None = None  # the origin of the line that it came from
     stack: list[Any] = field(default_factory=list)  # the user's frames: file, line, function, what it called
+    statement: str = ""
 
 
 @dataclass(frozen=True)

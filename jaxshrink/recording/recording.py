@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from jaxshrink.execute.failure import Failure, crashed, exceptions_in, from_output, headline, raised
+from jaxshrink.execute.failure import Failure, Phase, crashed, exceptions_in, from_output, headline, raised
 from jaxshrink.execute.machines import Step, read_step
 from jaxshrink.execute.processes import Ending
 from jaxshrink.execute.session import Run
@@ -260,9 +260,9 @@ class Recording:
     def _raised(self, end: ProgramFailed | None) -> Verdict:
         if error := self._fatal_error(end):
             step = Step(error.phase, error.computation, error.call)  # type: ignore[arg-type]
-            return Verdict(raised(step.phase, error.error, error.message, error.origin, error.rule), step)
+            return Verdict(_as_failure(step.phase, error), step)
         if end and end.error != "SystemExit":
-            return Verdict(raised("trace", end.error, end.message, end.origin, end.rule), None)
+            return Verdict(_as_failure("trace", end), None)
         return Verdict(None, None)
 
     def _fatal_error(self, end: ProgramFailed | None) -> StepFailed | None:
@@ -286,3 +286,7 @@ class Recording:
         own_tracebacks = 1 if end.error == "AssertionError" else 0
         passes_it_on = end.error in ("SystemExit", "AssertionError") and end.had_children
         return passes_it_on and len(exceptions_in(self.ending.output)) > own_tracebacks
+
+
+def _as_failure(phase: Phase, event: StepFailed | ProgramFailed) -> Failure:
+    return raised(phase, event.error, event.message, event.origin, event.rule, event.statement)

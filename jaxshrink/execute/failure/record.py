@@ -30,9 +30,10 @@ class Failure:
     phase: Phase | None  # None: read from a process's output, which does not tell
     error: str  # the exception's class or the signal
     message: str = ""
-    origin: str = ""  # "module:function" that raised; a bare AssertionError has nothing else
+    origin: str = ""  # "module:function" that raised
     rule: str = ""  # of a transformation, that was under way, such as "transpose of mul"
     digest: str = ""  # of the first message's fingerprint, where a recording has cut or withheld that
+    statement: str = ""  # the line of JAX's that raised with no message; a function may have several
 
     @cached_property
     def fingerprint(self) -> str:
@@ -73,6 +74,8 @@ class Failure:
         """Whether `other` is this failure. The user's `match` takes the fingerprint's place."""
         if not self.same_place(other):
             return False
+        if self.statement and other.statement and self.statement != other.statement:
+            return False
         if match:
             return other.matches(match)
         if self.digest and self.digest in map(_hashed, fingerprints_so_far(other.message)):
@@ -91,11 +94,13 @@ def _hashed(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-def raised(phase: Phase | None, error: str, message: str, origin: str = "", rule: str = "") -> Failure:
+def raised(
+    phase: Phase | None, error: str, message: str, origin: str = "", rule: str = "", statement: str = ""
+) -> Failure:
     """The failure that an exception of class `error` stands for."""
     kind = ERROR_KINDS[phase or "trace"]
     if error in BACKEND_ERRORS and OUT_OF_MEMORY.search(message):
         kind = "out-of-memory"
     elif error == "AssertionError" and kind == "trace-error" and not origin.startswith(("jax.", "jaxlib.")):
         kind = "assertion"
-    return Failure(kind, phase, error, message, origin, rule)
+    return Failure(kind, phase, error, message, origin, rule, statement=statement)
