@@ -21,9 +21,11 @@ from jaxshrink.source.failing_call import (
     fails_in_private_code,
     hands_back_only,
     left_undone,
+    only_stages,
     results_handed_back,
 )
 from jaxshrink.source.merge import Module, merged
+from jaxshrink.source.untried import untried_functions
 
 # Each of these can remove most of a program in one check, so they come first, and once.
 OPENING = [

@@ -7,7 +7,8 @@ import libcst as cst
 
 from jaxshrink.source.code import Code
 from jaxshrink.source.execution import Value
-from jaxshrink.source.tree import dotted, only
+from jaxshrink.source.tree import Function, dotted, only
+from jaxshrink.source.untried import results_of, untried_functions
 
 Arguments = dict[str | int, Value]  # by keyword or position
 
@@ -30,7 +31,7 @@ class FailingCall:
         """So that they still fit each other. One alone may change, as may what is handed to a function."""
         old, new = self._compared(code)
         takes_a_function = any(value.kind in ("callable", "flax module") for value in old.values())
-        if (len(old) < 2 or takes_a_function) and not self.is_a_librarys:
+        if (len(old) < 2 or (takes_a_function and not untried_functions(code))) and not self.is_a_librarys:
             return True
         required = [key for key in old if key in new or isinstance(key, int)]
         return all(key in new and new[key].outline == old[key].outline for key in required)
@@ -97,20 +98,25 @@ def left_undone(code: Code) -> int:
     return sum(not isinstance(only(statement), cst.Return) for statement in later)
 
 
+def only_stages(code: Code) -> set[str]:
+    """The calls under way that trace, lower or compile a function, and do not run it."""
+    calls = (call for call in code.execution.unfinished if isinstance(call, cst.Call))
+    names = (dotted(call.func) for call in calls if call.func in code.execution.values)
+    return {name.rpartition(".")[2] for name in names} & {"lower", "compile", "eval_shape", "make_jaxpr"}
+
+
 def results_handed_back(code: Code) -> set[tuple[str, str]]:
     """The kind and the outline of what the program's functions have returned to other code than its own."""
     tree, execution = code.tree, code.execution
     called = {dotted(call.func) for call in tree.walk(cst.Call)}
     found = set()
-    for function in tree.walk((cst.Lambda, cst.FunctionDef)):
-        results: list[cst.CSTNode | None] = []
-        if isinstance(function, cst.Lambda):
-            results = [function.body]
-        elif isinstance(function, cst.FunctionDef) and function.name.value not in called:
-            returns = [one for one in tree.walk(cst.Return) if tree.scope(one) is function]
-            results = [one.value for one in returns]
+    defined = (function for function in tree.walk(cst.FunctionDef) if function.name.value not in called)
+    functions: list[Function] = [*tree.walk(cst.Lambda), *defined]
+    for function in functions:
+        results = results_of(tree, function)
+        if isinstance(function, cst.FunctionDef):
             is_under_way = any(function in tree.ancestors(node) for node in execution.unfinished)
-            if not (returns or is_under_way or execution.never_ran(function.body) or function.decorators):
+            if not (results or is_under_way or execution.never_ran(function.body) or function.decorators):
                 found.add(("other", ""))
         values = [execution.values[result] for result in results if result in execution.values]
         found |= {(value.kind, value.outline) for value in values}

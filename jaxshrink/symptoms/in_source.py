@@ -63,6 +63,10 @@ def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code, has_cont
     stays = [Stay("the kinds of the failing call's arguments", call.keeps_kinds, is_costly=True)]
     alike = partial(source.builds_objects_alike, original)
     stays.append(Stay("what JAX's objects are made of", alike, is_costly=True))
+    if not has_controls:
+        stays.append(_untried_functions(original))
+        if source.only_stages(original):
+            stays.append(Stay("that it is not run", lambda c: bool(source.only_stages(c)), is_costly=True))
     if rules.from_tracing and not has_controls:
         stays.append(Stay("the shapes of the failing call's arguments", call.keeps_outlines, is_costly=True))
         terms = replace(terms, keeps_the_place=True)
@@ -78,6 +82,13 @@ def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code, has_cont
         reasons = source.reasons_to_raise(original)
         stays.append(Stay("why the callback raises", lambda code: source.reasons_to_raise(code) <= reasons))
     return replace(terms, stays=tuple(stays))
+
+
+def _untried_functions(original: Code) -> Stay:
+    bodies = source.untried_functions(original)
+    return Stay(
+        "its untried functions", lambda code: source.untried_functions(code) <= bodies, is_costly=True
+    )
 
 
 def _is_a_librarys(failure: Failure) -> bool:
@@ -114,6 +125,7 @@ def _permits(failure: Failure, code: Code) -> set[str]:
 
 def _for_its_own_check(original: Code, claim: source.Claim | None, has_controls: bool) -> Terms:
     stays = [Stay("the check as it is written", claim.is_written_in)] if claim else []
+    stays.append(_untried_functions(original))
     is_steady = bool(claim and claim.values) and claim == source.claim(Code(original.text, original.context))
     if is_steady:
         stays.append(
@@ -127,9 +139,8 @@ def _for_its_own_check(original: Code, claim: source.Claim | None, has_controls:
         why = "what it compares could not be held fixed"
     elif claim.is_commonplace and not has_controls:
         why = "any code could give the plain values that it compares"
-    else:  # with no control, a call that changes nothing may be the very bug
-        passes = source.PASSES if has_controls else source.KEEPING_THE_CALLS
+    else:  # a call that changes nothing may be the very bug
         note = f"{OWN_CHECK}. The repro compares the very same values. {ADVICE}"
-        return replace(terms, note=note, passes=tuple(passes))
+        return replace(terms, note=note, passes=tuple(source.KEEPING_THE_CALLS))
     note = f"{OWN_CHECK}, and {why}, so only code that is unused or never ran was removed. {ADVICE}"
     return replace(terms, note=note, passes=tuple(source.ONLY_PRUNING))

@@ -151,6 +151,30 @@ def test_a_failure_in_a_private_function_is_told_from_one_in_a_public_function()
     assert not source.fails_in_private_code(read(text.format("jax")))
 
 
+def test_a_callback_that_has_not_run_stays_as_it_is_written():
+    callback = "def host(x):\n    return x + 1\n"
+    text = HEAD + callback + "jax.jit(lambda x: int(jax.pure_callback(host, x, x)))(1.0)"
+    untried = source.untried_functions(read(text))
+    as_a_lambda = text.replace(callback, "").replace("(host", "(lambda x: x + 1")
+    assert untried and source.untried_functions(read(as_a_lambda)) == untried
+    for body in ("return None", "pass"):
+        assert not source.untried_functions(read(text.replace("return x + 1", body))) <= untried
+    assert not source.untried_functions(read(HEAD + callback + "jax.jit(host)\nint('a')"))
+
+
+def test_a_function_that_is_only_lowered_is_told_from_one_that_is_run():
+    text = HEAD + "jax.jit(int){}"
+    assert source.only_stages(read(text.format(".lower(1).compile()")))
+    assert not source.only_stages(read(text.format("(1).lower()")))
+
+
+def test_two_bare_assertions_in_one_function_are_two_failures():
+    text = "from jax._src import util\nclass Shy(list):\n    __len__ = lambda _: 0\n"
+    text += "util.merge_lists([], {}, [])"
+    first, again, second = (failure(text.format(items)) for items in ("[1]", "[1, 2]", "Shy([1])"))
+    assert first.origin == second.origin and first.same_as(again) and not first.same_as(second)
+
+
 def test_a_named_tuple_becomes_a_plain_one():
     text = HEAD + "import typing\nclass State(typing.NamedTuple):\n    a: int\n    b: int\n"
     text += "jax.tree.map(jnp.sin, State(1, b='x'))"
