@@ -20,6 +20,7 @@ def said(ran, topic):
 @pytest.mark.parametrize(
     ("name", "innocent"), [("target_network.py", "stop_gradient"), ("clipped_gradient.py", "custom rule")]
 )
+@pytest.mark.slow
 def test_a_derivative_that_differs_on_purpose_is_ruled_out(project, name, innocent):
     ran = shrink(project, name, "--private")  # which saves the time for reducing the source
     assert (ran.status, ran.result["kind"]) == (4, "assertion")

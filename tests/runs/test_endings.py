@@ -7,6 +7,7 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
 from harness import STANDINS
 
 from jaxshrink.report import Environment, Place, Result, report_markdown
@@ -98,6 +99,7 @@ def test_names_a_rule_that_is_wrong_only_for_a_later_member_of_a_batch(project):
     assert why.endswith("matters: without that rule, the derivative is right.")
 
 
+@pytest.mark.slow
 def test_a_wrong_kernel_stays_whole_and_the_size_that_matters_is_named(project):
     ran = project.write("""
         from jax.experimental import pallas as pl
@@ -120,6 +122,7 @@ def test_a_wrong_kernel_stays_whole_and_the_size_that_matters_is_named(project):
     assert ran.result["why"] == ["Your program fails with rows=2, and passes with rows=1."]
 
 
+@pytest.mark.slow
 def test_names_the_members_of_a_vmap_that_fail_and_the_lines_behind_a_reduced_source(project):
     ran = project.write("""
         def refuse(rate):

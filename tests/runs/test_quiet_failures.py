@@ -5,6 +5,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from jaxshrink.probe.values.compare import disagreement
 
@@ -81,6 +82,7 @@ def test_an_operation_that_is_always_wrong_is_found_with_a_reference(project):
     assert project.run_repro().returncode == 0
 
 
+@pytest.mark.slow
 def test_a_slow_compilation_is_reduced_and_ends_once_it_is_fixed(project):
     project.plant("tanh", how="hang").write("jax.jit(lambda x: jnp.tanh(x + 1).sum())(np.ones(4))")
     ran = project.shrink("--hang-after", 1)
@@ -89,6 +91,7 @@ def test_a_slow_compilation_is_reduced_and_ends_once_it_is_fixed(project):
     assert project.run_repro(PLANTED=None).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_crash_at_random_is_reduced_and_its_rate_is_told(project):
     project.plant("tanh", how="crash", rate=0.3).write("""
         for attempt in range(100):

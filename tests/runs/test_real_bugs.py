@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+import pytest
 from harness import CASES, IMPORTS
 from uv import find_uv_bin
 
@@ -14,6 +15,7 @@ def shrink_case(project, name):
     return project.shrink(script=CASES / name / "failing.py", python=None, jobs=2)
 
 
+@pytest.mark.slow
 def test_a_real_bug_keeps_at_most_one_equation(project):
     """test_installation.py has a real crash, and test_causes.py a real wrong result."""
     ran = shrink_case(project, "donation-output-resharded")
@@ -45,6 +47,7 @@ def test_uv_runs_the_repro_of_an_old_jax_from_its_header(project):
     assert b"Unsupported number of sorted inputs" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_kernel_that_cannot_allocate_keeps_sizes_that_no_machine_has_room_for(project):
     header = '# /// script\n# requires-python = ">=3.12"\n# dependencies = ["jax==0.12.2"]\n# ///\n'
     program = """
@@ -90,6 +93,7 @@ def test_an_error_about_varying_axes_ends_as_one_call_on_one_device(project):
     assert project.run_repro().returncode == 0  # a later JAX has the fix
 
 
+@pytest.mark.slow
 def test_a_function_that_differs_from_numpys_is_called_for_both(project):
     ran = shrink_case(project, "pad-corner-values")
     assert "xp.pad(" in ran.code and "(f(jnp), f(np))" in ran.code and ran.result["after"]["elements"] <= 9
@@ -97,6 +101,7 @@ def test_a_function_that_differs_from_numpys_is_called_for_both(project):
     assert project.run_repro().returncode == 0  # a later JAX has the fix
 
 
+@pytest.mark.slow
 def test_a_deadlock_survives_being_watched(project):
     case = (CASES / "progress-callback-deadlock" / "failing.py").read_text()
     program = """

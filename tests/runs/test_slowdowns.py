@@ -33,6 +33,7 @@ def release(case, side):
     return build(Header(f"=={pins['python']}.*", (*pins["requirements"], "ml_dtypes<0.7")))
 
 
+@pytest.mark.slow
 def test_a_real_regression_in_memory_gives_a_repro_that_passes_on_the_earlier_release(project):
     bad, good = (release("donated-buffer-loop-copy", side) for side in ("bad", "good"))
     ran = project.write(DONATED).shrink("--reference", good, "--explain", "--attempts", 1, python=bad)

@@ -55,6 +55,7 @@ def test_runs_on_the_release_that_the_reporter_most_likely_had(versions, opened,
         ("jax 0.4.33", "ValueError", None),
     ],
 )
+@pytest.mark.slow
 def test_a_neighbouring_release_is_tried_if_the_first_may_be_the_wrong_one(version, error, found_on):
     code = f"import jaxlib\nraise {error}() if '33' in jaxlib.__version__ else KeyError('the bug')"
     assert getattr(recover(code, "KeyError: 'the bug'", version=version), "jax", None) == found_on
@@ -167,6 +168,7 @@ if jaxlib.__version__ == '0.4.33':
 """
 
 
+@pytest.mark.slow
 def test_a_repro_passes_on_the_newest_release_if_the_reports_code_does():
     attempt = recover(FIXED_LATER, "KeyError: 'the bug'")
     finding = reduce(attempt, Launcher(), Settings(max_time=60, newest="0.4.34"))

@@ -232,7 +232,7 @@ def test_versions_needs_a_repro_that_fails(tmp_path):
 
 def on_windows(*arguments):
     """As far as Linux can pretend: the platform's name, and no `fcntl` for any command to import."""
-    code = "import sys; from jaxshrink.frontend.cli import main"
+    code = "import shutil, sys; from jaxshrink.frontend.cli import main"  # shutil would want _winapi
     code += "; sys.platform = 'win32'; sys.modules['fcntl'] = None"
     return subprocess.run(
         [sys.executable, "-c", f"{code}; main()", *arguments], capture_output=True, text=True
