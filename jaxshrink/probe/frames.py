@@ -71,8 +71,8 @@ def chain(error: BaseException | None) -> Iterator[BaseException]:
 
 def describe(error: BaseException) -> dict[str, Any]:
     """The exception as a plain run would print it, and the function that raised it."""
-    lines = dict(traceback.walk_tb(error.__traceback__))
-    stack = [frame for frame in lines if not frame.f_code.co_filename.startswith(_JAXSHRINK)]
+    places = list(traceback.walk_tb(error.__traceback__))
+    stack = [frame for frame, _ in places if not frame.f_code.co_filename.startswith(_JAXSHRINK)]
     origin = statement = ""
     if isinstance(error, RecursionError):
         stack = _up_to_the_cycle(stack)
@@ -81,7 +81,7 @@ def describe(error: BaseException) -> dict[str, Any]:
         module = "__main__" if owner(code.co_filename) == "user" else stack[-1].f_globals.get("__name__")
         origin = f"{module}:{code.co_name}"
         if not error.args and str(module).startswith("jax."):
-            statement = linecache.getline(code.co_filename, lines[stack[-1]]).strip()
+            statement = linecache.getline(code.co_filename, dict(places)[stack[-1]]).strip()
     message = "\n".join([str(error), *map(str, getattr(error, "__notes__", []))])
     described = {"error": type(error).__name__, "message": message[:MESSAGE_KEPT], "origin": origin}
     return {**described, "rule": _rule_under_way(stack), "statement": statement}

@@ -54,6 +54,11 @@ class Code:
         return self._remembered("_execution", make)  # type: ignore[return-value]
 
     @cached_property
+    def twin(self) -> "Code":
+        """The same text with an execution of its own, to see what varies between runs."""
+        return Code(self.text, self.context)
+
+    @cached_property
     def packages(self) -> list[str]:
         """What it imports that a JAX user may not have."""
         return sorted(third_party_imports(self.text))

@@ -71,6 +71,7 @@ class Execution:
             order = dict.fromkeys(nodes[number] for entry in entries for number in entry.get("began", ()))
             self.unfinished = [node for node in order if node not in self.values]
             self.lines = list(dict.fromkeys(map(tree.line, self.unfinished)))
+        self.around_the_failure = {above for node in self.unfinished for above in tree.ancestors(node)}
         self.raised_by_program: bool = log.get("raised_by_program", False)  # and not by what it called
         self.made_at: list[int] = log.get("made_at", [])  # of the operation that a transformation refused
         self.transformations: list[str] = log.get("transformations", [])

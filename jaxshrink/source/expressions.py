@@ -37,7 +37,7 @@ def delete_items(code: Code) -> Iterator[Edit]:
     """Remove arguments, elements, indices, decorators and base classes."""
     tree = code.tree
     items = (cst.Arg, cst.BaseElement, cst.BaseDictElement, cst.SubscriptElement, cst.Decorator, cst.CompIf)
-    failing = {above for node in code.execution.unfinished for above in tree.ancestors(node)}
+    failing = code.execution.around_the_failure
     for item in tree.walk(items):
         parent = tree.parent[item]
         is_required = (  # a library's function seldom does without its one argument

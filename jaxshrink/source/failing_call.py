@@ -90,19 +90,18 @@ def fails_in_private_code(code: Code) -> bool:
 def left_undone(code: Code) -> int:
     """How many statements would still have run after the failure, apart from a `return`."""
     tree = code.tree
-    failing = {part for node in code.execution.unfinished for part in tree.ancestors(node)}
     later: list[cst.CSTNode] = []
-    for statement in failing.intersection(tree.statements):
+    for statement in code.execution.around_the_failure.intersection(tree.statements):
         siblings = list(getattr(tree.parent[statement], "body", ()))
         later += siblings[siblings.index(statement) + 1 :] if statement in siblings else []
     return sum(not isinstance(only(statement), cst.Return) for statement in later)
 
 
-def only_stages(code: Code) -> set[str]:
-    """The calls under way that trace, lower or compile a function, and do not run it."""
+def only_stages(code: Code) -> bool:
+    """Whether a call under way traces, lowers or compiles a function, and does not run it."""
     calls = (call for call in code.execution.unfinished if isinstance(call, cst.Call))
     names = (dotted(call.func) for call in calls if call.func in code.execution.values)
-    return {name.rpartition(".")[2] for name in names} & {"lower", "compile", "eval_shape", "make_jaxpr"}
+    return any(name.rpartition(".")[2] in ("lower", "compile", "eval_shape", "make_jaxpr") for name in names)
 
 
 def results_handed_back(code: Code) -> set[tuple[str, str]]:
@@ -115,7 +114,7 @@ def results_handed_back(code: Code) -> set[tuple[str, str]]:
     for function in functions:
         results = results_of(tree, function)
         if isinstance(function, cst.FunctionDef):
-            is_under_way = any(function in tree.ancestors(node) for node in execution.unfinished)
+            is_under_way = function in execution.around_the_failure
             if not (results or is_under_way or execution.never_ran(function.body) or function.decorators):
                 found.add(("other", ""))
         values = [execution.values[result] for result in results if result in execution.values]

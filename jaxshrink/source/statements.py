@@ -28,10 +28,8 @@ def delete_statements(code: Code) -> Iterator[Edit]:
 
 
 def deletable(code: Code) -> Iterator[cst.BaseStatement]:
-    tree = code.tree
-    failing = {tree.statement(node) for node in code.execution.unfinished}
-    failing.update([above for statement in failing for above in tree.ancestors(statement)])  # type: ignore[misc]
-    for statement in tree.statements:
+    failing = code.execution.around_the_failure
+    for statement in code.tree.statements:
         if statement not in failing and not _is_used_submodule(code, only(statement)):
             yield statement
 
@@ -43,7 +41,7 @@ def return_earlier(code: Code) -> Iterator[Edit]:
     for function in tree.walk(cst.FunctionDef):
         body = function.body.body
         assignments = [s for s in body if isinstance(only(s), cst.Assign)]
-        is_failing = any(function in tree.ancestors(node) for node in code.execution.unfinished)
+        is_failing = function in code.execution.around_the_failure
         count = len(assignments) if isinstance(only(body[-1]), cst.Return) and not is_failing else 0
         for place in dict.fromkeys([count // 4, count // 2, 3 * count // 4] if count > 1 else ()):
             last = assignments[place]

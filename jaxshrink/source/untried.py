@@ -13,8 +13,8 @@ from jaxshrink.source.tree import Function, Tree, dotted
 def untried_functions(code: Code) -> set[str]:
     """The bodies of those that were handed to other code and never gave a result. No check covers them."""
     tree, execution = code.tree, code.execution
-    failing = [*execution.unfinished, *(s for s in tree.statements if tree.line(s) in execution.lines)]
-    under_way = {above for node in failing for above in tree.ancestors(node)}
+    in_the_traceback = (statement for statement in tree.statements if tree.line(statement) in execution.lines)
+    under_way = execution.around_the_failure.union(*map(tree.ancestors, in_the_traceback))
     return {
         re.sub(r"[\s()]", "", _body(tree, function))  # so that it may move, or become a lambda
         for function in tree.nodes

@@ -66,7 +66,7 @@ def terms_for(diagnosis: Diagnosis, rules: SourceRules, original: Code, has_cont
     if not has_controls:
         stays.append(_untried_functions(original))
         if source.only_stages(original):
-            stays.append(Stay("that it is not run", lambda c: bool(source.only_stages(c)), is_costly=True))
+            stays.append(Stay("that it is not run", source.only_stages, is_costly=True))
     if rules.from_tracing and not has_controls:
         stays.append(Stay("the shapes of the failing call's arguments", call.keeps_outlines, is_costly=True))
         terms = replace(terms, keeps_the_place=True)
@@ -126,7 +126,7 @@ def _permits(failure: Failure, code: Code) -> set[str]:
 def _for_its_own_check(original: Code, claim: source.Claim | None, has_controls: bool) -> Terms:
     stays = [Stay("the check as it is written", claim.is_written_in)] if claim else []
     stays.append(_untried_functions(original))
-    is_steady = bool(claim and claim.values) and claim == source.claim(Code(original.text, original.context))
+    is_steady = bool(claim and claim.values) and claim == source.claim(original.twin)
     if is_steady:
         stays.append(
             Stay("the values that it compares", lambda code: source.claim(code) == claim, is_costly=True)
